@@ -7,6 +7,7 @@
 #include "footprint/pair_matrix.hpp"
 #include "footprint/ranges.hpp"
 #include "footprint/sharers.hpp"
+#include "footprint/subgroups.hpp"
 
 namespace numaloc {
 namespace {
@@ -127,8 +128,7 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
                  to_span(work).size() != map.num_workgroups()) {
                throw py::value_error("the map is of another dispatch");
              }
-             const Launch launch = {program.columns().grid, program.workgroup_ids(), to_span(work),
-                                    to_span(partitions)};
+             const Launch launch = {program, to_span(work), to_span(partitions)};
              return array_from([&] { return find_subgroups(map, launch, progress); });
            })
       .def("list_sharers",

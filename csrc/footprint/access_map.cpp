@@ -31,20 +31,39 @@ void AccessMap::add_team(std::span<const uint32_t> workgroups, std::span<const S
   member_starts_.push_back(static_cast<uint32_t>(members_.size()));
 }
 
+void AccessMap::reserve_events(size_t events) { events_.reserve(events); }
+
+void AccessMap::reserve_teams(size_t teams, size_t members) {
+  teams_.reserve(teams);
+  member_starts_.reserve(teams + 1);
+  members_.reserve(members);
+}
+
+void AccessMap::check_groups(std::span<const uint32_t> group_of_workgroup,
+                             uint32_t num_groups) const {
+  if (group_of_workgroup.size() != num_workgroups_) {
+    throw InputError("the schedule is for another number of workgroups");
+  }
+  for (const uint32_t member : members_) {
+    if (group_of_workgroup[member] >= num_groups) {
+      throw InputError("the schedule names a die that the machine lacks");
+    }
+  }
+}
+
 void AccessMap::finish(Progress& progress) {
   radix_sort(std::span(events_), [](const Event& event) { return event.address; }, progress);
 }
 
 TeamGroups::TeamGroups(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
                        uint32_t num_groups) {
-  if (group_of_workgroup.size() != map.num_workgroups()) {
-    throw InputError("the schedule is for another number of workgroups");
-  }
+  map.check_groups(group_of_workgroup, num_groups);
+  starts_.reserve(map.teams().size() + 1);
+  shares_.reserve(map.teams().size());
   std::vector<uint32_t> counts(num_groups);
   for (size_t team = 0; team < map.teams().size(); ++team) {
     for (const uint32_t member : map.members(team)) {
       const uint32_t group = group_of_workgroup[member];
-      if (group >= num_groups) throw InputError("the schedule names a die that the machine lacks");
       if (counts[group]++ == 0) shares_.push_back({group, 0});
     }
     for (size_t at = starts_.back(); at < shares_.size(); ++at) {

@@ -5,6 +5,7 @@
 // range.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -37,7 +38,8 @@ class AccessMap {
   // A workgroup may be in one team at most. Call finish() after the last.
   void add_team(std::span<const uint32_t> workgroups, std::span<const Step> profile, Address shift,
                 Interval within);
-  void reserve(size_t events) { events_.reserve(events); }
+  void reserve_events(size_t events);
+  void reserve_teams(size_t teams, size_t members);
   void finish(Progress& progress);
 
   size_t num_workgroups() const { return num_workgroups_; }
@@ -46,6 +48,9 @@ class AccessMap {
     return {members_.data() + member_starts_[team], members_.data() + member_starts_[team + 1]};
   }
   const std::vector<Event>& events() const { return events_; }
+
+  // Throws InputError unless there is a group below `num_groups` for each workgroup.
+  void check_groups(std::span<const uint32_t> group_of_workgroup, uint32_t num_groups) const;
 
   // In address order, calls change(team, old use, new use) for each event, and range(interval) for
   // each stretch between events, touched or not. A gather meets its teams in random order, so
@@ -57,6 +62,7 @@ class AccessMap {
     for (size_t at = 0; at < events_.size(); ++at) {
       if (at + kAhead < events_.size()) {
         __builtin_prefetch(&uses[events_[at + kAhead].team]);
+        __builtin_prefetch(&member_starts_[events_[at + kAhead].team]);
         prefetch(events_[at + kAhead].team);
       }
       const Event& event = events_[at];
@@ -65,6 +71,36 @@ class AccessMap {
         range(Interval{event.address, events_[at + 1].address});
       }
       if (at % 65536 == 0) progress.advance();
+    }
+  }
+
+  // For each of the ascending `bytes`, calls change(team, whether it joins) for the teams by which
+  // its sharers differ from those of the one before, and then stop(its index). Teams that come and
+  // go in between cost next to nothing.
+  template <class Change, class Stop>
+  void stop_at(std::span<const Address> bytes, Progress& progress, Change&& change,
+               Stop&& stop) const {
+    constexpr uint8_t kTouches = 1, kTouchedAtStop = 2, kSeen = 4;
+    std::vector<uint8_t> states(teams_.size());
+    // Those with an event since the last stop. The spare slot takes the writes that do not count.
+    const auto seen = std::make_unique_for_overwrite<uint32_t[]>(teams_.size() + 1);
+    const std::span<const Event> events = events_;
+    for (size_t index = 0, at = 0; index < bytes.size(); ++index) {
+      size_t num_seen = 0;
+      for (const Address byte = bytes[index]; at < events.size() && events[at].address <= byte;) {
+        const Event event = events[at];
+        uint8_t& state = states[event.team];
+        seen[num_seen] = event.team;
+        num_seen += !(state & kSeen);
+        state = (state & kTouchedAtStop) | kSeen | event.use.touches();
+        if (at++ % 65536 == 0) progress.advance();
+      }
+      for (const uint32_t team : std::span(seen.get(), num_seen)) {
+        const bool touches = states[team] & kTouches, touched = states[team] & kTouchedAtStop;
+        states[team] = touches ? kTouchedAtStop : 0;
+        if (touches != touched) change(team, touches);
+      }
+      stop(index);
     }
   }
 
@@ -104,11 +140,12 @@ class TeamGroups {
   struct Share {
     uint32_t group, members;
   };
-  // Throws InputError unless there is a group below `num_groups` for each workgroup.
   TeamGroups(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
              uint32_t num_groups);
 
   std::span<const Share> operator[](uint32_t team) const {
+    // Spares a gather, whose teams are lone workgroups, a cache miss that nothing could hide.
+    if (shares_.size() + 1 == starts_.size()) return {&shares_[team], 1};
     return {shares_.data() + starts_[team], shares_.data() + starts_[team + 1]};
   }
 

@@ -1,6 +1,6 @@
 #include "footprint/forms.hpp"
 
-#include <tuple>
+#include <unordered_map>
 
 #include "footprint/ranges.hpp"
 
@@ -8,73 +8,188 @@ namespace numaloc {
 namespace {
 
 constexpr size_t kMaxEvents = size_t{1} << 28;
+constexpr size_t kMaxKeptSteps = size_t{1} << 22;
+// How far a map may trust its first workgroups to foretell its size.
+constexpr size_t kMaxGrowth = 32;
 
 }  // namespace
+
+// Sorts one workgroup's accesses into parts, and those into forms.
+class OperandForms::Collector {
+ public:
+  Collector(size_t num_sites, std::vector<Forms>& operands)
+      : operands_(operands), recent_by_site_(num_sites), forms_(operands.size()) {}
+
+  void add(size_t operand, const Op& op, uint32_t trips) {
+    OpenPart*& part = recent_by_site_[op.site];
+    if (!part || part->operand != operand) {
+      part = &parts_[uint64_t{op.site} << 32 | operand];
+      part->operand = operand;
+    }
+    if (part->accesses.empty()) {
+      part->origin = op.address;
+      open_parts_.push_back(part);
+    }
+    part->accesses.push_back({op, trips});
+    part->accesses.back().op.address -= part->origin;
+  }
+
+  void close(uint32_t workgroup) {
+    for (OpenPart* part : open_parts_) {
+      part->last_id = operands_[part->operand].parts.intern(part->accesses, part->last_id);
+      if (forms_[part->operand].empty()) open_operands_.push_back(part->operand);
+      forms_[part->operand].push_back({part->origin, part->last_id});
+      part->accesses.clear();
+    }
+    for (const size_t operand : open_operands_) {
+      std::vector<PlacedPart>& form = forms_[operand];
+      // In this order, the profiles of parts that lie apart need no sorting.
+      std::ranges::sort(form);
+      const Address origin = form.front().origin;
+      for (PlacedPart& part : form) part.origin -= origin;
+      Forms& known = operands_[operand];
+      const uint32_t last_id = known.members.empty() ? 0 : known.members.back().form;
+      known.members.push_back({origin, known.forms.intern(form, last_id), workgroup});
+      form.clear();
+    }
+    open_parts_.clear();
+    open_operands_.clear();
+  }
+
+ private:
+  struct OpenPart {
+    size_t operand = 0;
+    Address origin = 0;
+    uint32_t last_id = 0;
+    std::vector<Access> accesses;
+  };
+
+  std::vector<Forms>& operands_;
+  std::unordered_map<uint64_t, OpenPart> parts_;  // by site and operand
+  std::vector<OpenPart*> recent_by_site_, open_parts_;
+  std::vector<std::vector<PlacedPart>> forms_;  // by operand
+  std::vector<size_t> open_operands_;
+};
+
+// Makes each form's profile once, and keeps a part's for as long as later forms need it.
+class OperandForms::Profiler {
+ public:
+  Profiler(const Program& program, const Forms& known, Progress& progress)
+      : program_(program),
+        known_(known),
+        coverage_(program, progress),
+        whole_(progress),
+        part_(progress),
+        uses_left_(known.parts.size()) {
+    for (const PlacedPart& each : known.forms.items) ++uses_left_[each.part];
+  }
+
+  // Valid until the next call.
+  std::span<const Step> profile(uint32_t form, Address origin) {
+    for (const PlacedPart& each : known_.forms[form]) {
+      add_part(static_cast<uint32_t>(each.part), origin + each.origin);
+    }
+    return whole_.finish();
+  }
+
+ private:
+  struct Kept {
+    Address origin;
+    std::vector<Step> steps;
+  };
+
+  void add_part(uint32_t part, Address origin) {
+    const bool needed_later = --uses_left_[part] > 0;
+    const std::span<const Access> accesses = known_.parts[part];
+    const Operation operation = program_.site(accesses[0].op).operation;
+    const auto cover = [&](ProfileBuilder& builder) {
+      for (Access access : accesses) {
+        access.op.address += origin;
+        coverage_.for_each_interval(
+            access.op, static_cast<uint32_t>(access.trips),
+            [&](Interval bytes, uint64_t records) { builder.add(bytes, records, operation); });
+      }
+    };
+    auto kept = kept_.find(part);
+    if (kept == kept_.end()) {
+      if (!needed_later || kept_steps_ >= kMaxKeptSteps) return cover(whole_);
+      cover(part_);
+      const auto steps = part_.finish();
+      kept = kept_.emplace(part, Kept{origin, {steps.begin(), steps.end()}}).first;
+      kept_steps_ += steps.size();
+    }
+    whole_.add(kept->second.steps, origin - kept->second.origin, operation);
+    if (needed_later) return;
+    kept_steps_ -= kept->second.steps.size();
+    kept_.erase(kept);
+  }
+
+  const Program& program_;
+  const Forms& known_;
+  Coverage coverage_;
+  ProfileBuilder whole_, part_;
+  std::vector<uint32_t> uses_left_;          // by part
+  std::unordered_map<uint32_t, Kept> kept_;  // by part
+  size_t kept_steps_ = 0;
+};
 
 OperandForms::OperandForms(const Program& program, std::span<const Interval> operands,
                            Progress& progress)
     : program_(program) {
-  for (const Interval& bytes : operands) operands_.push_back({bytes, {}, {}});
-  std::vector<std::vector<Access>> pending(operands.size());
-  std::vector<size_t> touched;
+  for (const Interval& bytes : operands) operands_.push_back({bytes, {}, {}, {}});
+  Collector collector(program.columns().sites.size(), operands_);
   uint32_t current = 0;
-  const auto close_workgroup = [&] {
-    for (const size_t operand : touched) {
-      std::vector<Access>& form = pending[operand];
-      const Address origin = form.front().op.address;
-      for (Access& access : form) access.op.address -= origin;
-      Forms& known = operands_[operand];
-      known.members.push_back({origin, known.forms.intern(std::span<const Access>(form)), current});
-      form.clear();
-    }
-    touched.clear();
-  };
   for_each_access(program, progress, [&](uint32_t workgroup, const Op& op, uint32_t trips) {
-    if (workgroup != current) close_workgroup();
-    current = workgroup;
+    if (workgroup != current) collector.close(std::exchange(current, workgroup));
     const auto [low, high] = program.bounds(op, trips);
-    for_each_overlap(operands, {low, high}, [&](size_t operand, Interval) {
-      if (pending[operand].empty()) touched.push_back(operand);
-      pending[operand].push_back({op, trips});
-    });
+    for_each_overlap(operands, {low, high},
+                     [&](size_t operand, Interval) { collector.add(operand, op, trips); });
   });
-  close_workgroup();
+  collector.close(current);
+  for (Forms& known : operands_) {
+    std::vector<Member>& members = known.members;
+    if (!std::is_sorted(members.begin(), members.end())) std::sort(members.begin(), members.end());
+  }
 }
 
 AccessMap OperandForms::map(size_t operand, Progress& progress) const {
   const Forms& known = operands_.at(operand);
-  std::vector<Member> members = known.members;
-  std::ranges::sort(members, {}, [](const Member& member) {
-    return std::tuple(member.form, member.origin, member.workgroup);
-  });
+  const std::vector<Member>& members = known.members;
+  const auto starts_team = [&](auto at) {
+    return at == members.begin() || at->form != (at - 1)->form || at->origin != (at - 1)->origin;
+  };
+  size_t all_teams = 0;
+  for (auto at = members.begin(); at != members.end(); ++at) all_teams += starts_team(at);
 
   AccessMap map(program_.num_workgroups());
-  Coverage coverage(program_, progress);
-  ProfileBuilder builder(progress);
+  map.reserve_teams(all_teams, members.size());
+  Profiler profiler(program_, known, progress);
   std::vector<uint32_t> team;
+  size_t teams_so_far = 0;
   for (auto first = members.begin(); first != members.end();) {
-    const auto last =
-        std::ranges::upper_bound(first, members.end(), first->form, {}, &Member::form);
     const Address origin = first->origin;
-    for (Access access : known.forms[first->form]) {
-      access.op.address += origin;
-      const Operation operation = program_.site(access.op).operation;
-      coverage.for_each_interval(
-          access.op, static_cast<uint32_t>(access.trips),
-          [&](Interval bytes, uint64_t records) { builder.add(bytes, records, operation); });
-    }
-    const auto profile = builder.finish();
+    const auto profile = profiler.profile(first->form, origin);
+    size_t teams = 0;
+    auto last = first;
+    for (; last != members.end() && last->form == first->form; ++last) teams += starts_team(last);
+    teams_so_far += teams;
 
-    size_t teams = 1;
-    for (auto at = first + 1; at != last; ++at) teams += at->origin != (at - 1)->origin;
-    if (map.events().size() + teams * profile.size() > kMaxEvents) {
+    const size_t events = map.events().size() + teams * profile.size();
+    if (events > kMaxEvents) {
       throw LimitError(
           "an operand is touched in over 134 million separate ranges; use a smaller problem, or "
           "`numaloc simulate --first N`");
     }
+    if (events > map.events().capacity()) {
+      // Growing by steps would copy, and fault in, a large map several times over.
+      const size_t foreseen = events * all_teams / teams_so_far;
+      map.reserve_events(teams_so_far == all_teams
+                             ? events
+                             : std::min(foreseen + foreseen / 2, kMaxGrowth * events));
+    }
     for (; first != last; ++first) {
       team.push_back(first->workgroup);
-      if (first + 1 != last && (first + 1)->origin == first->origin) continue;
+      if (first + 1 != last && !starts_team(first + 1)) continue;
       map.add_team(team, profile, first->origin - origin, known.bytes);
       team.clear();
       progress.advance();

@@ -1,11 +1,12 @@
 // From a program to its operands' access maps, without visiting every workgroup's every range.
 //
-// A workgroup's *form* is its accesses to an operand, relative to the first. Kernels have few
-// forms, so each is turned into a profile once, and then moved to the place of each team that has
-// it.
+// A *part* is one site's accesses to an operand in one workgroup, relative to the first. A
+// workgroup's *form* is its parts, relative to the lowest. Kernels have few forms and fewer parts,
+// so each is turned into a profile once, and then moved to wherever it occurs.
 #pragma once
 
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "footprint/access_map.hpp"
@@ -22,18 +23,31 @@ class OperandForms {
   AccessMap map(size_t operand, Progress& progress) const;
 
  private:
+  class Collector;
+  class Profiler;
+
   struct Access {
     Op op;
     uint64_t trips;
   };
+  struct PlacedPart {
+    Address origin;
+    uint64_t part;
+    auto operator<=>(const PlacedPart&) const = default;
+  };
   struct Member {
     Address origin;
     uint32_t form, workgroup;
+    bool operator<(const Member& other) const {
+      return std::tie(form, origin, workgroup) <
+             std::tie(other.form, other.origin, other.workgroup);
+    }
   };
   struct Forms {
     Interval bytes;
-    Interner<Access> forms;
-    std::vector<Member> members;
+    Interner<Access> parts;
+    Interner<PlacedPart> forms;
+    std::vector<Member> members;  // sorted
   };
 
   const Program& program_;

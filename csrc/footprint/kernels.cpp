@@ -147,7 +147,7 @@ AccessMap map_columns(IntervalColumns intervals, std::span<const uint32_t> owner
   std::ranges::sort(members);
 
   AccessMap map(num_owners);
-  map.reserve(2 * footprints.items.size());
+  map.reserve_events(2 * footprints.items.size());
   ProfileBuilder profile(progress);
   std::vector<uint32_t> team;
   for (size_t at = 0; at < members.size(); ++at) {

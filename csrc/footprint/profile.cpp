@@ -24,6 +24,16 @@ void ProfileBuilder::add(Interval bytes, uint64_t records, Operation operation) 
   edges_.push_back({bytes.end, kind - change});
 }
 
+void ProfileBuilder::add(std::span<const Step> profile, Address shift, Operation operation) {
+  if (edges_.size() >= compact_at_) compact();
+  int64_t before = 0;
+  for (const Step& step : profile) {
+    const int64_t records = step.use.records();
+    const int64_t change = 4 * (records - std::exchange(before, records));
+    edges_.push_back({step.address + shift, change + static_cast<int64_t>(operation)});
+  }
+}
+
 // Sorts the edges and sums those that share an address and an operation.
 void ProfileBuilder::compact() {
   const auto key = [](const Edge& edge) { return edge.address; };

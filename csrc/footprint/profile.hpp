@@ -40,6 +40,8 @@ class ProfileBuilder {
   explicit ProfileBuilder(Progress& progress) : progress_(progress) {}
 
   void add(Interval bytes, uint64_t records, Operation operation);
+  // Adds a profile of one operation, moved by `shift`.
+  void add(std::span<const Step> profile, Address shift, Operation operation);
   // Valid until the next call, and empties the builder.
   std::span<const Step> finish();
 

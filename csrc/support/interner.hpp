@@ -32,6 +32,15 @@ class Interner {
     starts.push_back(static_cast<uint32_t>(items.size()));
     return slots_[at].id;
   }
+  // Spares the hash where the sequence is likely to be that of `guess`.
+  uint32_t intern(std::span<const T> sequence, uint32_t guess) {
+    return guess < size() && same((*this)[guess], sequence) ? guess : intern(sequence);
+  }
+  void prefetch(const T& item) const {
+    if (slots_.empty()) return;
+    const auto hash = static_cast<uint32_t>(hash_items(std::span<const T>(&item, 1)));
+    __builtin_prefetch(&slots_[hash & (slots_.size() - 1)]);
+  }
   uint32_t intern(const T& item) { return intern(std::span<const T>(&item, 1)); }
 
   std::span<const T> operator[](uint32_t id) const {

@@ -86,7 +86,7 @@ class AccessMap:
         )
 
     def subgroup_table(self, work: ArrayLike, partitions: ArrayLike) -> NDArray[np.void]:
-        """Each distinct set of two or more sharers, heaviest first (`Subgroup` in sharers.hpp)."""
+        """Each distinct set of two or more sharers, heaviest first (see subgroups.hpp)."""
         return self.native.find_subgroups(self.dispatch.program, work, partitions, self.progress)
 
     def list_members(self, subgroups: NDArray[np.void], max_members: int) -> SharerSets:

@@ -1,0 +1,210 @@
+#include "footprint/subgroups.hpp"
+
+#include <bit>
+#include <map>
+#include <numeric>
+
+#include "placement/placement.hpp"
+#include "support/interner.hpp"
+
+namespace numaloc {
+namespace {
+
+// The distinct sets of sharers, in the order of their first bytes.
+struct SharedBytes {
+  std::vector<Address> first_bytes;
+  std::vector<uint64_t> sizes_bytes;
+};
+
+// A set is known by its size and a 64-bit hash of its teams, and never by a list of them.
+SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
+  using SetKey = std::array<uint64_t, 2>;
+  struct Sighting {
+    SetKey set;
+    Interval range;
+  };
+  SharedBytes found;
+  Interner<SetKey> known;
+  // Look-ups wait in a batch for their prefetches, since a gather's table outgrows the caches.
+  std::array<Sighting, 32> batch;
+  size_t waiting = 0;
+  const auto look_up = [&] {
+    for (const auto& [set, range] : std::span(batch).first(std::exchange(waiting, 0))) {
+      const uint32_t id = known.intern(set);
+      if (id == found.first_bytes.size()) {
+        found.first_bytes.push_back(range.start);
+        found.sizes_bytes.push_back(0);
+      }
+      found.sizes_bytes[id] += range.end - range.start;
+    }
+  };
+  uint64_t identity = 0, workgroups = 0;
+  map.sweep(
+      progress,
+      [&](uint32_t team, Use before, Use after) {
+        const uint64_t sign = uint64_t{after.touches()} - before.touches();
+        identity += sign * scatter(team);
+        workgroups += sign * map.members(team).size();
+      },
+      [&](Interval range) {
+        if (workgroups < 2) return;
+        batch[waiting] = {{identity, workgroups}, range};
+        known.prefetch(batch[waiting].set);
+        if (++waiting == batch.size()) look_up();
+      });
+  look_up();
+  return found;
+}
+
+// Each size's place in a stable sort, largest first. Few sizes are distinct, so they are counted.
+std::vector<uint32_t> ranks_by_size(std::span<const uint64_t> sizes_bytes) {
+  std::map<uint64_t, uint32_t, std::greater<>> next_rank;
+  for (const uint64_t size_bytes : sizes_bytes) ++next_rank[size_bytes];
+  uint32_t heavier = 0;
+  for (auto& [size_bytes, count] : next_rank) heavier += std::exchange(count, heavier);
+  std::vector<uint32_t> ranks;
+  ranks.reserve(sizes_bytes.size());
+  for (const uint64_t size_bytes : sizes_bytes) ranks.push_back(next_rank[size_bytes]++);
+  return ranks;
+}
+
+struct TeamSummary {
+  uint64_t work = 0;
+  uint64_t partitions = 0;  // a bit for each
+  Grid place;               // of its first member
+  uint32_t axes = 0;
+};
+static_assert(kMaxPartitions <= 64);
+
+std::vector<TeamSummary> summarise_teams(const AccessMap& map, const Launch& launch) {
+  map.check_groups(launch.partition_of_workgroup, kMaxPartitions);
+  const auto place_of = [&](uint32_t workgroup) {
+    const Stream& stream = launch.program.streams(workgroup).front();
+    return Grid{stream.x, stream.y, stream.z};
+  };
+  std::vector<TeamSummary> teams;
+  teams.reserve(map.teams().size());
+  for (size_t index = 0; index < map.teams().size(); ++index) {
+    TeamSummary team = {.place = place_of(map.members(index).front())};
+    for (const uint32_t member : map.members(index)) {
+      team.work += launch.work[member];
+      team.partitions |= uint64_t{1} << launch.partition_of_workgroup[member];
+      const Grid place = place_of(member);
+      for (int axis = 0; axis < 3; ++axis) team.axes |= (place[axis] != team.place[axis]) << axis;
+    }
+    teams.push_back(team);
+  }
+  return teams;
+}
+
+// What a set of teams sums to, so that one joins or leaves in constant time.
+class SetSums {
+ public:
+  void change(const TeamSummary& team, size_t members, bool joins) {
+    const uint64_t sign = joins ? 1 : UINT64_MAX;
+    teams_ += sign;
+    workgroups_ += sign * members;
+    work_ += sign * team.work;
+    for (int axis = 0; axis < 3; ++axis) {
+      const uint64_t place = team.place[axis];
+      axes_[axis].places += sign * place;
+      axes_[axis].squares += joins ? Wide{place * place} : -Wide{place * place};
+      axes_[axis].teams_along += sign * (team.axes >> axis & 1);
+    }
+    for (uint64_t left = team.partitions; left != 0; left &= left - 1) {
+      uint64_t& teams = teams_in_partition_[std::countr_zero(left)];
+      partitions_ += (teams + sign != 0) - (teams != 0);
+      teams += sign;
+    }
+  }
+
+  Subgroup subgroup(uint64_t size_bytes, Address first_byte) const {
+    int axes = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto& [squares, places, teams_along] = axes_[axis];
+      // Places are all equal exactly if their variance is 0.
+      axes |= (teams_along != 0 || teams_ * squares != Wide{places} * places) << axis;
+    }
+    return {size_bytes,
+            first_byte,
+            work_,
+            static_cast<uint32_t>(workgroups_),
+            static_cast<uint16_t>(axes),
+            static_cast<uint16_t>(partitions_)};
+  }
+
+ private:
+  using Wide = unsigned __int128;
+  struct AxisSums {
+    Wide squares = 0;
+    uint64_t places = 0, teams_along = 0;
+  };
+
+  uint64_t teams_ = 0, workgroups_ = 0, work_ = 0;
+  std::array<AxisSums, 3> axes_ = {};
+  std::array<uint64_t, kMaxPartitions> teams_in_partition_ = {};
+  int partitions_ = 0;
+};
+
+}  // namespace
+
+std::vector<Subgroup> find_subgroups(const AccessMap& map, const Launch& launch,
+                                     Progress& progress) {
+  const SharedBytes shared = find_shared_bytes(map, progress);
+  const std::vector<uint32_t> ranks = ranks_by_size(shared.sizes_bytes);
+  const std::vector<TeamSummary> teams = summarise_teams(map, launch);
+  std::vector<Subgroup> subgroups(ranks.size());
+  SetSums set;
+  map.stop_at(
+      shared.first_bytes, progress,
+      [&](uint32_t team, bool joins) { set.change(teams[team], map.members(team).size(), joins); },
+      [&](size_t id) {
+        subgroups[ranks[id]] = set.subgroup(shared.sizes_bytes[id], shared.first_bytes[id]);
+      });
+  return subgroups;
+}
+
+SubgroupTotals total_subgroups(std::span<const Subgroup> subgroups, double max_work) {
+  SubgroupTotals totals;
+  std::array<uint64_t, 8> by_axes = {};
+  std::array<uint64_t, kMaxPartitions + 1> by_partitions = {};
+  for (const Subgroup& each : subgroups) {
+    totals.size_bytes += each.size_bytes;
+    by_axes.at(each.axes) += each.size_bytes;
+    by_partitions.at(each.partitions) += each.size_bytes;
+    if (each.partitions == 1) continue;
+    totals.split_bytes += each.size_bytes;
+    if (static_cast<double>(each.work) > max_work) totals.oversized_bytes += each.size_bytes;
+  }
+  const auto heaviest = [](const auto& bytes) {
+    return static_cast<uint32_t>(std::ranges::max_element(bytes) - bytes.begin());
+  };
+  totals.axes = heaviest(by_axes);
+  totals.partitions = heaviest(by_partitions);
+  return totals;
+}
+
+std::vector<uint32_t> list_sharers(const AccessMap& map, std::span<const Address> bytes,
+                                   Progress& progress) {
+  std::vector<size_t> order(bytes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return bytes[index]; });
+  std::vector<Address> ascending;
+  for (const size_t index : order) ascending.push_back(bytes[index]);
+  std::vector<std::vector<uint32_t>> lists(bytes.size());
+  ActiveTeams active(map);
+  map.stop_at(
+      ascending, progress, [&](uint32_t team, bool joins) { active.update(team, !joins, joins); },
+      [&](size_t stop) {
+        std::vector<uint32_t>& list = lists[order[stop]];
+        for (const uint32_t team : active.teams()) {
+          list.insert(list.end(), map.members(team).begin(), map.members(team).end());
+        }
+        std::ranges::sort(list);
+      });
+  std::vector<uint32_t> all;
+  for (const auto& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+}  // namespace numaloc
