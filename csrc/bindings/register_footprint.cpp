@@ -194,20 +194,13 @@ void register_handoffs(py::module_& module) {
       .def("workgroup_pairs", [](const Handoff& handoff, size_t limit) {
         return array_from([&] { return workgroup_pairs(handoff, limit); });
       });
+  py::class_<Exchange>(module, "Exchange").def(py::init([](const Map& map, Progress& progress) {
+    return without_gil([&] { return Exchange(map, progress); });
+  }));
   py::class_<WriteHistory>(module, "WriteHistory")
       .def(py::init<>())
-      .def(
-          "handoffs",
-          [](const WriteHistory& history, const Map& consumer, Progress& progress) {
-            return history.handoffs(consumer, progress);
-          },
-          ReleaseGil())
-      .def(
-          "record_writes",
-          [](WriteHistory& history, const Map& map, uint32_t dispatch, Progress& progress) {
-            history.record_writes(map, dispatch, progress);
-          },
-          ReleaseGil());
+      .def("handoffs", &WriteHistory::handoffs, ReleaseGil())
+      .def("record_writes", &WriteHistory::record_writes, ReleaseGil());
 }
 
 }  // namespace

@@ -57,20 +57,25 @@ class AccessMap {
   // prefetch(team) is called a little before the team's change.
   template <class Change, class Range, class Prefetch = NoPrefetch>
   void sweep(Progress& progress, Change&& change, Range&& range, Prefetch&& prefetch = {}) const {
-    constexpr size_t kAhead = 24;
+    constexpr ptrdiff_t kAhead = 24, kEventsPerAdvance = 1 << 16;
     std::vector<Use> uses(teams_.size(), Use::none());
-    for (size_t at = 0; at < events_.size(); ++at) {
-      if (at + kAhead < events_.size()) {
-        __builtin_prefetch(&uses[events_[at + kAhead].team]);
-        __builtin_prefetch(&member_starts_[events_[at + kAhead].team]);
-        prefetch(events_[at + kAhead].team);
+    const bool teams_outgrow_caches = teams_.size() > 4096;
+    const Event* at = events_.data();
+    const Event* const end = at + events_.size();
+    for (Address here = at == end ? 0 : at->address; at != end; progress.advance()) {
+      for (const Event* const pause = at + std::min(end - at, kEventsPerAdvance); at != pause;
+           ++at) {
+        if (teams_outgrow_caches && end - at > kAhead) {
+          const uint32_t team = at[kAhead].team;
+          __builtin_prefetch(&uses[team]);
+          __builtin_prefetch(&member_starts_[team]);
+          prefetch(team);
+        }
+        const Event event = *at;
+        if (event.address != here)
+          range(Interval{std::exchange(here, event.address), event.address});
+        change(event.team, std::exchange(uses[event.team], event.use), event.use);
       }
-      const Event& event = events_[at];
-      change(event.team, std::exchange(uses[event.team], event.use), event.use);
-      if (at + 1 < events_.size() && events_[at + 1].address != event.address) {
-        range(Interval{event.address, events_[at + 1].address});
-      }
-      if (at % 65536 == 0) progress.advance();
     }
   }
 

@@ -10,21 +10,23 @@ namespace {
 constexpr uint64_t kPairVisitsPerEvent = 64;
 constexpr uint64_t kFreePairVisits = uint64_t{1} << 24;
 
-template <bool (Use::*kDirection)() const>
-std::vector<Interval> bytes_with(const AccessMap& map, Progress& progress) {
-  std::vector<Interval> bytes;
-  int64_t teams = 0;
+void find_bytes(const AccessMap& map, std::vector<Interval>& read, std::vector<Interval>& written,
+                Progress& progress) {
+  const auto extend = [](std::vector<Interval>& bytes, Interval range) {
+    if (bytes.empty() || bytes.back().end != range.start) bytes.push_back(range);
+    bytes.back().end = range.end;
+  };
+  int64_t readers = 0, writers = 0;
   map.sweep(
       progress,
       [&](uint32_t, Use before, Use after) {
-        teams += (after.*kDirection)() - (before.*kDirection)();
+        readers += after.reads() - before.reads();
+        writers += after.writes() - before.writes();
       },
       [&](Interval range) {
-        if (teams == 0) return;
-        if (bytes.empty() || bytes.back().end != range.start) bytes.push_back(range);
-        bytes.back().end = range.end;
+        if (readers != 0) extend(read, range);
+        if (writers != 0) extend(written, range);
       });
-  return bytes;
 }
 
 // Follows the teams that use memory in one direction, as the address rises.
@@ -91,8 +93,14 @@ std::array<uint64_t, 2> least_and_most(std::vector<uint64_t> counts) {
 
 }  // namespace
 
-std::vector<Handoff> WriteHistory::handoffs(const std::shared_ptr<const AccessMap>& consumer,
-                                            Progress& progress) const {
+Exchange::Exchange(std::shared_ptr<const AccessMap> of, Progress& progress) : map(std::move(of)) {
+  if (std::ranges::any_of(map->teams(), &AccessMap::Team::written_bytes)) {
+    find_bytes(*map, read, written, progress);
+  }
+}
+
+std::vector<Handoff> WriteHistory::handoffs(const Exchange& exchange, Progress& progress) const {
+  const auto& consumer = exchange.map;
   if (last_writers_.empty() || consumer->events().empty()) return {};
   // Most operands are inputs that nothing wrote, and their bounds say so without a sweep.
   const auto after = last_writers_.lower_bound(consumer->events().back().address);
@@ -101,10 +109,14 @@ std::vector<Handoff> WriteHistory::handoffs(const std::shared_ptr<const AccessMa
     return {};
   }
 
+  const bool is_input = exchange.written.empty();
+  std::vector<Interval> input, nothing;
+  if (is_input) find_bytes(*consumer, input, nothing, progress);
+
   std::vector<Handoff> found;
   std::vector<std::vector<Interval>> ranges;
   std::map<const AccessMap*, size_t> index_of;
-  for (const Interval& read : bytes_with<&Use::reads>(*consumer, progress)) {
+  for (const Interval& read : is_input ? input : exchange.read) {
     auto at = last_writers_.upper_bound(read.start);
     if (at != last_writers_.begin() && std::prev(at)->second.end > read.start) --at;
     for (; at != last_writers_.end() && at->first < read.end; ++at) {
@@ -125,9 +137,7 @@ std::vector<Handoff> WriteHistory::handoffs(const std::shared_ptr<const AccessMa
   return found;
 }
 
-void WriteHistory::record_writes(const std::shared_ptr<const AccessMap>& map, uint32_t dispatch,
-                                 Progress& progress) {
-  if (std::ranges::none_of(map->teams(), &AccessMap::Team::written_bytes)) return;
+void WriteHistory::record_writes(const Exchange& exchange, uint32_t dispatch) {
   const auto cut_at = [&](Address address) {
     const auto next = last_writers_.lower_bound(address);
     if (next == last_writers_.begin() || std::prev(next)->second.end <= address) return next;
@@ -136,10 +146,10 @@ void WriteHistory::record_writes(const std::shared_ptr<const AccessMap>& map, ui
     earlier.end = address;
     return tail;
   };
-  for (const Interval& written : bytes_with<&Use::writes>(*map, progress)) {
+  for (const Interval& written : exchange.written) {
     const auto last = cut_at(written.end);
     const auto next = last_writers_.erase(cut_at(written.start), last);
-    last_writers_.emplace_hint(next, written.start, Writer{map, dispatch, written.end});
+    last_writers_.emplace_hint(next, written.start, Writer{exchange.map, dispatch, written.end});
   }
 }
 

@@ -25,13 +25,21 @@ struct Handoff {
   std::vector<Transfer> pairs;  // of teams; empty if there are too many to list
 };
 
+// An operand's side of the hand-offs. Those are found in the order of dispatches, on one thread,
+// so whatever they are sure to need is found here, on any.
+struct Exchange {
+  Exchange(std::shared_ptr<const AccessMap> of, Progress& progress);
+
+  std::shared_ptr<const AccessMap> map;
+  // Both empty if nothing is written: most operands are inputs that take part in no hand-off.
+  std::vector<Interval> read, written;
+};
+
 class WriteHistory {
  public:
   // What an operand reads of the writes recorded so far, by producer.
-  std::vector<Handoff> handoffs(const std::shared_ptr<const AccessMap>& consumer,
-                                Progress& progress) const;
-  void record_writes(const std::shared_ptr<const AccessMap>& map, uint32_t dispatch,
-                     Progress& progress);
+  std::vector<Handoff> handoffs(const Exchange& exchange, Progress& progress) const;
+  void record_writes(const Exchange& exchange, uint32_t dispatch);
 
  private:
   struct Writer {

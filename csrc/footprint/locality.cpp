@@ -1,6 +1,5 @@
 #include "footprint/locality.hpp"
 
-#include <numeric>
 #include <queue>
 
 namespace numaloc {
@@ -20,6 +19,8 @@ struct Demand {
       total += change * share.members;
     }
   }
+
+  uint64_t served_by(uint32_t home) const { return home == kEverywhere ? total : records[home]; }
 
   TeamGroups groups;
   std::vector<uint64_t> records;
@@ -53,7 +54,7 @@ uint64_t local_bytes(const Placement& placement, Interval range, const Demand& d
     }
     const auto add_page = [&](uint64_t page, uint64_t size_bytes) {
       const uint32_t home = placement.home(region, page << region.page_shift);
-      local += size_bytes * (home == kEverywhere ? demand.total : demand.records[home]);
+      local += size_bytes * demand.served_by(home);
     };
     // An aligned round of P pages has one on each partition, whether hashed or not.
     const uint64_t round_bytes = uint64_t{placement.partitions()} << region.page_shift;
@@ -69,64 +70,58 @@ uint64_t local_bytes(const Placement& placement, Interval range, const Demand& d
   return local;
 }
 
-// Finds the majority of every page at every size in one pass. It keeps each partition's running
-// total of requested bytes, so a page costs one subtraction, made when the sweep leaves it.
-class PagePinner {
+// Short ranges come many to a page, so the latest page's home is remembered.
+class LocalCounter {
  public:
-  explicit PagePinner(size_t partitions)
-      : partitions_(partitions), totals_(partitions), at_page_start_(kPageSizes * partitions) {}
+  explicit LocalCounter(const Placement& placement) : placement_(placement) {}
 
-  void add(Interval range, const std::vector<uint64_t>& records) {
-    for (uint32_t size = 0; size < kPageSizes; ++size) {
-      const uint32_t shift = kMinPageShift + size;
-      const Address first_boundary = ((range.start >> shift) + 1) << shift;
-      if (first_boundary > range.end) break;  // and so are those of the larger sizes
-      const Address last_boundary = range.end >> shift << shift;
-      uint64_t* at_start = &at_page_start_[size * partitions_];
-      uint64_t most_in_page = 0, most_records = 0;
-      for (size_t each = 0; each < partitions_; ++each) {
-        const uint64_t at_end = totals_[each] + records[each] * (first_boundary - range.start);
-        most_in_page = std::max(most_in_page, at_end - at_start[each]);
-        most_records = std::max(most_records, records[each]);
-        at_start[each] = at_end + records[each] * (last_boundary - first_boundary);
-      }
-      pinned_[size] += most_in_page + most_records * (last_boundary - first_boundary);
+  // Ranges must ascend.
+  uint64_t count(Interval range, const Demand& demand) {
+    if (range.start >= page_end_) {
+      if (!region_ || range.start >= placement_.end(*region_))
+        region_ = &placement_.region(range.start);
+      const uint32_t shift = region_->page_shift;
+      page_end_ = std::min(((range.start >> shift) + 1) << shift, placement_.end(*region_));
+      home_ = placement_.home(*region_, range.start);
     }
-    for (size_t each = 0; each < partitions_; ++each) {
-      totals_[each] += records[each] * (range.end - range.start);
-    }
-  }
-
-  std::array<uint64_t, kPageSizes> finish() {
-    add({0, kAddressLimit}, std::vector<uint64_t>(partitions_));  // leaves every open page
-    return pinned_;
+    if (range.end > page_end_) return local_bytes(placement_, range, demand);
+    return (range.end - range.start) * demand.served_by(home_);
   }
 
  private:
-  size_t partitions_;
-  std::vector<uint64_t> totals_, at_page_start_;
-  std::array<uint64_t, kPageSizes> pinned_ = {};
+  const Placement& placement_;
+  const Region* region_ = nullptr;
+  Address page_end_ = 0;
+  uint32_t home_ = 0;
 };
 
-}  // namespace
-
-LocalBytes measure_locality(const AccessMap& map, std::span<const uint32_t> partition_of_workgroup,
-                            const Placement& placement, Progress& progress) {
+template <size_t kPartitions>
+LocalBytes sweep_locality(const AccessMap& map, std::span<const uint32_t> partition_of_workgroup,
+                          const Placement& placement, Progress& progress) {
   Demand demand(map, partition_of_workgroup, placement.partitions());
-  PagePinner pinner(placement.partitions());
+  PagePinner<kPartitions> pinner(placement.partitions());
+  LocalCounter local(placement);
   LocalBytes bytes;
   map.sweep(
       progress, [&](uint32_t team, Use before, Use after) { demand.update(team, before, after); },
       [&](Interval range) {
-        pinner.add(range, demand.records);
         if (demand.total == 0) return;
+        pinner.add(range, demand.records.data());
         bytes.requested += demand.total * (range.end - range.start);
-        bytes.local += local_bytes(placement, range, demand);
+        bytes.local += local.count(range, demand);
       },
       [&](uint32_t team)
           __attribute__((always_inline)) { __builtin_prefetch(demand.groups[team].data()); });
   bytes.pinned = pinner.finish();
   return bytes;
+}
+
+}  // namespace
+
+LocalBytes measure_locality(const AccessMap& map, std::span<const uint32_t> partition_of_workgroup,
+                            const Placement& placement, Progress& progress) {
+  const auto sweep = placement.partitions() == 4 ? sweep_locality<4> : sweep_locality<0>;
+  return sweep(map, partition_of_workgroup, placement, progress);
 }
 
 PageDemand page_demand(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,

@@ -6,13 +6,10 @@
 #include <vector>
 
 #include "footprint/access_map.hpp"
+#include "footprint/page_pinner.hpp"
 #include "placement/placement.hpp"
 
 namespace numaloc {
-
-// Page sizes from 64 B to 1 GB.
-inline constexpr uint32_t kMinPageShift = 6;
-inline constexpr uint32_t kPageSizes = 25;
 
 // Each record counts its distinct bytes once, and repeated records count again.
 struct LocalBytes {

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numaloc.policies.plan import Placement
-from numaloc.sharing.handoffs import WriteHistory
+from numaloc.sharing.handoffs import Exchange, WriteHistory
 from numaloc.sharing.maps import ChunkRule, map_operands
 from numaloc.sharing.operands import with_operands
 from numaloc.sharing.subgroups import find_subgroups
+from numaloc.trace.builder import TraceBuilder
 from numaloc.trace.model import Operand, Operation, Trace
 from tests.programs import Access, dispatch_of
 
@@ -20,7 +21,10 @@ GRID = (2, 3, 2)
 
 @st.composite
 def accesses(draw):
-    """A few sites in a loop. Workgroups often repeat one pattern, so that teams and forms arise."""
+    """A few sites in a loop. Workgroups often repeat one pattern, so that teams and forms arise.
+
+    Sites may drift apart, which gives different forms the same parts.
+    """
     sites = draw(
         st.lists(
             st.tuples(
@@ -37,11 +41,16 @@ def accesses(draw):
     )
     return [
         Access(
-            workgroup, tuple(BASE + origin + steps[trip] + at for at in lanes), width, op, 0, line
+            workgroup,
+            tuple(BASE + origin + drift * line + steps[trip] + at for at in lanes),
+            width,
+            op,
+            0,
+            line,
         )
         for workgroup in sorted(draw(st.sets(st.integers(0, 11), min_size=1, max_size=6)))
-        for origin, trips in [
-            draw(st.tuples(st.sampled_from([0, 0, 24, 200]), st.sampled_from([1, 5])))
+        for origin, drift, trips in [
+            draw(st.tuples(*map(st.sampled_from, ([0, 0, 24, 200], [0, 0, 3, 150], [1, 5]))))
         ]
         for trip in range(trips)
         for line, (lanes, width, op, steps) in enumerate(sites, 1)
@@ -99,13 +108,16 @@ def test_subgroups(records):
         expected = Counter(tuple(sorted(group)) for group in sharers if len(group) > 1)
         assert dict(zip(found.members, found.size_bytes, strict=True)) == expected
         assert found.partitions == tuple(len({id % 4 for id in group}) for group in found.members)
-        axes = each.subgroup_table(np.ones_like(ids), ids % 4)["axes"]
-        for group, mask in zip(found.members, axes, strict=True):
+        rows = each.subgroup_table(ids * ids, ids % 4)[["axes", "work", "first_byte"]].tolist()
+        order = [(-size, row[2]) for size, row in zip(found.size_bytes, rows, strict=True)]
+        assert order == sorted(order)
+        for group, (mask, work, _) in zip(found.members, rows, strict=True):
+            assert work == sum(id * id for id in group)
             places = np.unravel_index(group, GRID, order="F")
             assert mask == sum((len(set(places[axis])) > 1) << axis for axis in range(3))
 
 
-@given(accesses(), st.sampled_from([1, 2, 3]), st.sampled_from([4, 64]), st.booleans())
+@given(accesses(), st.sampled_from([1, 2, 3, 4]), st.sampled_from([4, 64]), st.booleans())
 def test_locality_and_pages(records, partitions, page_bytes, hashed):
     placement = Placement.interleaved(partitions, page_bytes, hashed).native()
     for each in maps_of(records):
@@ -134,6 +146,46 @@ def test_locality_and_pages(records, partitions, page_bytes, hashed):
             assert ids[workgroup] == workgroups[addresses // 64 == page].max()
 
 
+aligned_blocks = st.tuples(
+    st.integers(0, 11), st.sampled_from([4, 64, 128, 1024, 4096]), st.integers(0, 8)
+)
+
+
+@given(st.lists(aligned_blocks, min_size=1, max_size=12), st.sampled_from([3, 4, 8]))
+def test_pinning_where_ranges_are_whole_pages_of_some_sizes(blocks, partitions):
+    records = [Access(id, (BASE + width * index,), width) for id, width, index in blocks]
+    whole = Operand("whole", BASE, 1 << 16)
+    (found,) = map_operands(dispatch_of(records, GRID, operands=(whole,)))
+    requests = np.zeros((partitions, whole.size_bytes), np.int64)
+    for id, width, index in blocks:
+        requests[id % partitions, width * index : width * (index + 1)] += 1
+    placement = Placement.interleaved(partitions, 256, False).native()
+    pinned = found.locality(found.dispatch.workgroup_ids % partitions, placement).pinned
+    for size in pinned:
+        by_page = requests.reshape(partitions, -1, min(size, whole.size_bytes)).sum(axis=2)
+        assert pinned[size] == by_page.max(axis=0).sum()
+
+
+def test_a_sliding_window_over_many_teams():
+    """Word w is read by workgroups w - 2 to w, as far as those exist."""
+    count, builder = 40_000, TraceBuilder()
+    ids = np.arange(count, dtype=np.uint64)
+    builder.add(BASE + 4 * (ids[:, None] + np.arange(3, dtype=np.uint64)), x=ids, width_bytes=4)
+    (found,) = map_operands(with_operands(builder.build()).dispatches[0])
+    assert found.sharing().histogram == {1: 8, 2: 8, 3: 4 * (count - 2)}
+    table = found.subgroup_table(np.ones_like(ids), ids % 4)
+    assert np.array_equal(table["first_byte"], BASE + 4 * (ids + 1))
+    sharers = [2, *[3] * (count - 2), 2]
+    for column in ("workgroups", "work", "partitions"):
+        assert table[column].tolist() == sharers
+    assert found.list_members(table[-2:], 5).members.tolist() == [
+        count - back for back in (3, 2, 1, 2, 1)
+    ]
+    # A word's home is that of its last reader, which only the last two words lack.
+    locality = found.locality(ids % 4, Placement.interleaved(4, 4, False).native())
+    assert (locality.requested, locality.local) == (12 * count, 4 * count)
+
+
 @given(st.lists(accesses(), min_size=2, max_size=3))
 def test_handoffs_follow_the_last_writers(launches):
     history, writers, ids = WriteHistory(), {}, []
@@ -141,7 +193,7 @@ def test_handoffs_follow_the_last_writers(launches):
         maps = maps_of(records)
         ids.append(maps[0].dispatch.workgroup_ids.tolist())
         found = Counter()
-        for _, handoff in history.advance(maps):
+        for _, handoff in history.advance(list(map(Exchange, maps))):
             earlier = handoff.producer_dispatch
             for producer, consumer, size_bytes in handoff.workgroup_pairs(1000).tolist():
                 found[earlier, ids[earlier][producer], ids[index][consumer]] += size_bytes

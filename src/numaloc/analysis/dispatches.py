@@ -17,8 +17,8 @@ from numaloc.locality.remedy import choose_remedy
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.sharing.footprints import Footprint, add_footprints
-from numaloc.sharing.handoffs import Handoff, WriteHistory, describe_handoff
-from numaloc.sharing.maps import AccessMap, ChunkRule, Mapper, operand_mapper, records_by_workgroup
+from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
+from numaloc.sharing.maps import ChunkRule, Mapper, operand_mapper, records_by_workgroup
 from numaloc.sharing.subgroups import Subgroups, find_subgroups
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Operand, Operation, Trace
@@ -42,14 +42,14 @@ class _Prepared(NamedTuple):
 class _Studied(NamedTuple):
     analysis: OperandAnalysis
     extents: NDArray[np.void]
-    access: AccessMap | None  # kept only if there are other dispatches to hand bytes to or from
+    exchange: Exchange | None  # only if there are other dispatches to hand bytes to or from
 
 
 class _Launch(NamedTuple):
     """What the repeats of a launch have in common."""
 
     fields: dict[str, Any]
-    maps: list[AccessMap]
+    exchanges: list[Exchange]
 
 
 @dataclass
@@ -96,17 +96,22 @@ class SharingAnalyser:
                 first, records = index, 0
 
     def _study_all(self, indices: Sequence[int]) -> list[_Launch]:
-        operands = [range(len(self.trace.dispatches[index].operands)) for index in indices]
-        prepared = run_all(self._prepare, indices, label=_LABEL, threads=self.threads)
-        tasks = [
-            (index, position, ready)
-            for index, positions, ready in zip(indices, operands, prepared, strict=True)
-            for position in positions
-        ]
-        studied = iter(run_all(self._study, tasks, label=_LABEL, threads=self.threads))
+        operands = {index: self.trace.dispatches[index].operands for index in indices}
+        ready = run_all(self._prepare, indices, label=_LABEL, threads=self.threads)
+        prepared = dict(zip(indices, ready, strict=True))
+        tasks = [(index, at) for index in indices for at in range(len(operands[index]))]
+        # Largest first, so that no core is left waiting for a long one at the end.
+        tasks.sort(key=lambda task: operands[task[0]][task[1]].size_bytes, reverse=True)
+        results = run_all(
+            lambda task, progress: self._study(*task, prepared[task[0]], progress),
+            tasks,
+            label=_LABEL,
+            threads=self.threads,
+        )
+        studied = dict(zip(tasks, results, strict=True))
         return [
-            self._sum_up(index, [next(studied) for _ in positions])
-            for index, positions in zip(indices, operands, strict=True)
+            self._sum_up(index, [studied[index, at] for at in range(len(operands[index]))])
+            for index in indices
         ]
 
     def _prepare(self, index: int, progress: Progress) -> _Prepared:
@@ -117,8 +122,9 @@ class SharingAnalyser:
             records_by_workgroup(dispatch),
         )
 
-    def _study(self, task: tuple[int, int, _Prepared], progress: Progress) -> _Studied:
-        index, position, prepared = task
+    def _study(
+        self, index: int, position: int, prepared: _Prepared, progress: Progress
+    ) -> _Studied:
         partitions = self._partitions[index]
         exact = prepared.exact(position, progress)
         chunked = prepared.chunked(position, progress) if prepared.chunked else exact
@@ -143,8 +149,8 @@ class SharingAnalyser:
             locality=locality,
             remedy=choose_remedy(sharing, subgroups, locality),
         )
-        has_neighbours = len(self.trace.dispatches) > 1
-        return _Studied(analysis, chunked.workgroup_extents(), exact if has_neighbours else None)
+        exchange = Exchange(exact) if len(self.trace.dispatches) > 1 else None
+        return _Studied(analysis, chunked.workgroup_extents(), exchange)
 
     def _sum_up(self, index: int, studied: Sequence[_Studied]) -> _Launch:
         dispatch = self.trace.dispatches[index]
@@ -172,7 +178,7 @@ class SharingAnalyser:
             "operands": operands,
             "capacity": fit(sum(each.touched_bytes for each in operands), self.machine),
         }
-        return _Launch(fields, [each.access for each in studied if each.access])
+        return _Launch(fields, [each.exchange for each in studied if each.exchange])
 
     def _join(self, index: int, launch: _Launch) -> DispatchAnalysis:
         dispatch = self.trace.dispatches[index]
@@ -180,11 +186,11 @@ class SharingAnalyser:
             id=dispatch.id,
             kernel=dispatch.kernel,
             dropped_lanes=dict(dispatch.dropped_lanes),
-            handoffs=self._handoffs(index, launch.maps),
+            handoffs=self._handoffs(index, launch.exchanges),
             **launch.fields,
         )
 
-    def _handoffs(self, index: int, maps: Sequence[AccessMap]) -> tuple[Handoff, ...]:
+    def _handoffs(self, index: int, exchanges: Sequence[Exchange]) -> tuple[Handoff, ...]:
         return tuple(
             describe_handoff(
                 consumer,
@@ -192,5 +198,5 @@ class SharingAnalyser:
                 self.trace.dispatches[handoff.producer_dispatch],
                 (self._partitions[handoff.producer_dispatch], self._partitions[index]),
             )
-            for consumer, handoff in self._history.advance(maps)
+            for consumer, handoff in self._history.advance(exchanges)
         )

@@ -30,6 +30,14 @@ class Handoff(Record):
     same_partition: float | None = None
 
 
+class Exchange:
+    """An operand's side of the hand-offs, which any thread can prepare."""
+
+    def __init__(self, access: AccessMap) -> None:
+        self.access = access
+        self.native = footprint.Exchange(access.native, access.progress)
+
+
 class WriteHistory:
     """Give it a trace's dispatches in order."""
 
@@ -37,19 +45,19 @@ class WriteHistory:
         self._native = footprint.WriteHistory()
         self._dispatches = 0
 
-    def advance(self, maps: Sequence[AccessMap]) -> list[tuple[AccessMap, footprint.Handoff]]:
+    def advance(self, operands: Sequence[Exchange]) -> list[tuple[AccessMap, footprint.Handoff]]:
         """What each operand of the next dispatch reads from earlier ones.
 
         `producer_dispatch` is an index in the trace, and `workgroup_pairs(limit)` gives the
         `producer`, `consumer` and `size_bytes` of each pair of workgroups.
         """
         found = [
-            (each, handoff)
-            for each in maps
-            for handoff in self._native.handoffs(each.native, each.progress)
+            (each.access, handoff)
+            for each in operands
+            for handoff in self._native.handoffs(each.native, each.access.progress)
         ]
-        for each in maps:
-            self._native.record_writes(each.native, self._dispatches, each.progress)
+        for each in operands:
+            self._native.record_writes(each.native, self._dispatches)
         self._dispatches += 1
         return found
 
