@@ -21,6 +21,13 @@ auto array_from(Work&& work) {
   return to_array(without_gil(work));
 }
 
+// A pass over a small map is shorter than the wait to get the GIL back, and most maps are small.
+template <class Work>
+auto pass_over(const AccessMap& map, Work&& work) {
+  constexpr size_t kSmallMapItems = 8192;
+  return map.events().size() + map.num_workgroups() < kSmallMapItems ? work() : without_gil(work);
+}
+
 struct WorkgroupBytes {
   uint64_t read_bytes, written_bytes, touched_bytes;
   Address start, end;
@@ -107,16 +114,15 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
       }))
       .def("bytes_by_workgroup",
            [](const AccessMap& map) { return to_array(bytes_by_workgroup(map)); })
-      .def(
-          "count_sharers",
-          [](const AccessMap& map, Progress& progress) {
-            SharerCounts counts = count_sharers(map, progress);
-            const auto fields = [](const Footprint& each) {
-              return std::tuple(each.least_bytes, each.most_bytes, each.workgroups, each.histogram);
-            };
-            return std::tuple(fields(counts.reads), fields(counts.writes), counts.sharers);
-          },
-          ReleaseGil())
+      .def("count_sharers",
+           [](const AccessMap& map, Progress& progress) {
+             SharerCounts counts = pass_over(map, [&] { return count_sharers(map, progress); });
+             const auto fields = [](const Footprint& each) {
+               return std::tuple(each.least_bytes, each.most_bytes, each.workgroups,
+                                 each.histogram);
+             };
+             return std::tuple(fields(counts.reads), fields(counts.writes), counts.sharers);
+           })
       .def("shared_ranges",
            [](const AccessMap& map, Progress& progress) {
              return array_from([&] { return shared_ranges(map, progress); });
@@ -129,11 +135,12 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
                throw py::value_error("the map is of another dispatch");
              }
              const Launch launch = {program, to_span(work), to_span(partitions)};
-             return array_from([&] { return find_subgroups(map, launch, progress); });
+             return to_array(pass_over(map, [&] { return find_subgroups(map, launch, progress); }));
            })
       .def("list_sharers",
            [](const AccessMap& map, const Array<Address>& bytes, Progress& progress) {
-             return array_from([&] { return list_sharers(map, to_span(bytes), progress); });
+             return to_array(
+                 pass_over(map, [&] { return list_sharers(map, to_span(bytes), progress); }));
            })
       .def("overlap_with",
            [](const AccessMap& map, uint32_t reference, Progress& progress) {
@@ -157,8 +164,9 @@ void register_locality(py::class_<AccessMap, Map>& access_map) {
       .def("measure_locality",
            [](const AccessMap& map, const Array<uint32_t>& partitions, const Placement& placement,
               Progress& progress) {
-             const LocalBytes bytes = without_gil(
-                 [&] { return measure_locality(map, to_span(partitions), placement, progress); });
+             const LocalBytes bytes = pass_over(map, [&] {
+               return measure_locality(map, to_span(partitions), placement, progress);
+             });
              return std::tuple(bytes.requested, bytes.local, bytes.pinned);
            })
       .def("page_demand",
@@ -195,7 +203,7 @@ void register_handoffs(py::module_& module) {
         return array_from([&] { return workgroup_pairs(handoff, limit); });
       });
   py::class_<Exchange>(module, "Exchange").def(py::init([](const Map& map, Progress& progress) {
-    return without_gil([&] { return Exchange(map, progress); });
+    return pass_over(*map, [&] { return Exchange(map, progress); });
   }));
   py::class_<WriteHistory>(module, "WriteHistory")
       .def(py::init<>())

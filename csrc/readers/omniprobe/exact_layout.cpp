@@ -1,6 +1,7 @@
 #include "readers/omniprobe/exact_layout.hpp"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "readers/limits.hpp"
 #include "readers/omniprobe/digits.hpp"
@@ -13,10 +14,24 @@ namespace {
 constexpr ptrdiff_t kMaxFieldsBytes = 384;
 constexpr size_t kMaxOpeningBytes = kMaxRecordBytes / 2;
 
+// Word by word. Late in a long chain of tests, GCC takes a memcmp for cold code and calls it.
 template <size_t N>
 [[gnu::always_inline]] inline bool skip(const char*& at, const char (&literal)[N]) {
-  if (std::memcmp(at, literal, N - 1) != 0) return false;
-  at += N - 1;
+  constexpr size_t kSize = N - 1;
+  using Word = std::conditional_t < kSize<8, uint32_t, uint64_t>;
+  static_assert(kSize >= sizeof(Word));
+  Word differing = 0;
+#pragma GCC unroll 4
+  for (size_t next = 0; next < kSize; next += sizeof(Word)) {
+    const size_t offset = std::min(next, kSize - sizeof(Word));
+    Word found, wanted;
+    std::memcpy(&found, at + offset, sizeof(Word));
+    std::memcpy(&wanted, literal + offset, sizeof(Word));
+    differing |= found ^ wanted;
+  }
+  if (differing != 0) [[unlikely]]
+    return false;
+  at += kSize;
   return true;
 }
 
@@ -36,7 +51,8 @@ bool same_bytes(const char* a, const char* b, size_t size) {
 template <size_t N>
 [[gnu::always_inline]] inline bool read_small(const char*& at, const char (&key)[N],
                                               uint32_t& value) {
-  if (!skip(at, key) || !is_digit(*at)) return false;
+  if (!skip(at, key) || !is_digit(*at)) [[unlikely]]
+    return false;
   uint32_t sum = static_cast<uint32_t>(*at++ - '0');
   for (int digits = 1; digits < 9 && is_digit(*at); ++digits) {
     sum = sum * 10 + static_cast<uint32_t>(*at++ - '0');
