@@ -1,5 +1,7 @@
 #include <pybind11/pybind11.h>
 
+#include <system_error>
+
 #include "support/error.hpp"
 #include "support/progress.hpp"
 
@@ -37,6 +39,8 @@ void translate_error(std::exception_ptr error) {
     raise("LimitError", limit.what());
   } catch (const InputError& input) {
     raise("InputError", input.what());
+  } catch (const std::system_error& failed) {
+    py::set_error(PyExc_OSError, py::make_tuple(failed.code().value(), failed.code().message()));
   } catch (const Cancelled&) {
     PyErr_SetNone(PyExc_KeyboardInterrupt);
   }

@@ -1,6 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "bindings/buffers.hpp"
-#include "readers/omniprobe/scanner.hpp"
+#include "readers/omniprobe/file_scan.hpp"
 
 namespace numaloc {
 namespace {
@@ -8,17 +8,50 @@ namespace {
 using namespace omniprobe;
 using namespace py::literals;
 
-Log scan_buffer(const py::buffer& buffer, const std::optional<py::function>& wants, ScanPath path) {
+using Wants = std::optional<py::function>;
+
+// `wants` must outlive the options.
+ScanOptions options_for(const Wants& wants, ScanPath path = ScanPath::kFastest) {
   ScanOptions options = {path};
   if (wants) {
-    options.wants = [&](const DispatchKey& key) {
+    options.wants = [&wants](const DispatchKey& key) {
       const py::gil_scoped_acquire held;
       return (*wants)(key.first, to_str(key.second)).cast<bool>();
     };
   }
-  const Bytes bytes(buffer);
-  return without_gil([&] { return scan(bytes.text(), options); });
+  return options;
 }
+
+Log scan_buffer(const py::buffer& buffer, const Wants& wants, ScanPath path) {
+  const Bytes bytes(buffer);
+  return without_gil([&] { return scan(bytes.text(), options_for(wants, path)); });
+}
+
+// The scan's threads may be waiting for the GIL, so it is never held while they are waited for.
+class FileWindows {
+ public:
+  FileWindows(int descriptor, uint64_t file_bytes, uint64_t start, uint64_t end,
+              uint64_t window_bytes, Wants wants, size_t threads)
+      : wants_(std::move(wants)) {
+    const FileRange range = {descriptor, file_bytes, start, end, window_bytes};
+    without_gil([&] { scan_.emplace(range, options_for(wants_), threads); });
+  }
+  ~FileWindows() { close(); }
+
+  std::pair<Log, uint64_t> next() {
+    auto window = without_gil([&] { return scan_ ? scan_->next() : std::nullopt; });
+    if (!window) throw py::stop_iteration();
+    return {std::move(window->log), window->size_bytes};
+  }
+
+  void close() {
+    if (scan_) without_gil([&] { scan_.reset(); });
+  }
+
+ private:
+  Wants wants_;
+  std::optional<FileScan> scan_;
+};
 
 py::list take_dispatches(Log& log) {
   py::list taken;
@@ -51,6 +84,14 @@ void register_omniprobe(py::module_ module) {
       .def(py::pickle([](const Log& log) { return py::bytes(serialise(log)); },
                       [](const py::bytes& bytes) { return deserialise(std::string_view(bytes)); }));
 
+  py::class_<FileWindows>(module, "FileWindows")
+      .def(py::init<int, uint64_t, uint64_t, uint64_t, uint64_t, Wants, size_t>())
+      .def("__iter__", [](const py::object& self) { return self; })
+      .def("__next__", &FileWindows::next)
+      .def("close", &FileWindows::close);
+
+  module.attr("NEARBY_BYTES") = kNearbyBytes;
+  module.attr("SEARCH_BYTES") = kSearchBytes;
   module.def("scan", &scan_buffer, "text"_a, "wants"_a = py::none(), "path"_a = ScanPath::kFastest);
   module.def("find_cut", [](const py::buffer& text) { return find_cut(Bytes(text).text()); });
 }

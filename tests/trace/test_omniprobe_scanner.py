@@ -2,13 +2,14 @@
 
 import json
 import pickle
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import numaloc
-from numaloc._core.omniprobe import ScanPath, scan
+from numaloc._core.omniprobe import FileWindows, ScanPath, scan
 from numaloc.trace import omniprobe, source
 from numaloc.trace.load import byte_ranges
 from numaloc.trace.reading import ReadOptions
@@ -108,6 +109,42 @@ def test_windows_and_threads_do_not_change_the_trace(folder, monkeypatch, thread
     monkeypatch.setattr(omniprobe, "WINDOW_BYTES", 3000)
     assert_same_trace(load_records(folder, written, threads=threads), whole)
     assert records_of(whole) == expected_records(written)
+
+
+def test_a_log_that_shrinks_while_it_is_read_is_refused(folder):
+    path = folder / "shrunk.log"
+    size_bytes = path.write_text(json_line(GOOD[0]) * 40)
+    with path.open("r+b") as file:
+        file.truncate(size_bytes // 2)
+        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, 5000, None, 2)
+        with closing(windows), pytest.raises(numaloc.InputError, match="the log shrank"):
+            list(windows)
+
+
+def test_a_log_that_cannot_be_mapped_gives_the_cause(folder):
+    with (folder / "write-only.log").open("w") as file:
+        size_bytes = file.write(json_line(GOOD[0]))
+        file.flush()
+        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, size_bytes, None, 1)
+        with closing(windows), pytest.raises(PermissionError):
+            next(windows)
+
+
+def test_a_scan_that_is_given_up_stops_though_its_threads_call_python(folder):
+    path, asked = folder / "long.log", []
+    lines = (json_line(GOOD[0] | {"dispatch_id": id}) for id in range(1000))
+    size_bytes = path.write_text("".join(lines))
+
+    def wants(id, kernel):
+        asked.append(id)
+        return True
+
+    with path.open("rb") as file:
+        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, 2000, wants, 3)
+        next(windows)
+        windows.close()
+    assert 0 < len(asked) < 500
+    assert list(windows) == []
 
 
 def test_csv_pairs_of_interleaved_dispatches_are_joined_across_any_cut(folder, monkeypatch):

@@ -1,18 +1,14 @@
 """Omniprobe's AddressLogger logs, scanned in pieces: on threads, or by byte range on a cluster."""
 
-import mmap
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from itertools import starmap
 from pathlib import Path
-from typing import BinaryIO, TypeVar
 
-from numaloc._core.omniprobe import Log, find_cut, scan
+from numaloc._core.omniprobe import NEARBY_BYTES, SEARCH_BYTES, FileWindows, Log, find_cut, scan
 from numaloc._core.readers import MAX_RECORD_BYTES
 from numaloc.errors import LimitError
 from numaloc.support.files import StrPath
@@ -23,13 +19,8 @@ from numaloc.trace.omniprobe_trace import to_trace
 from numaloc.trace.reading import ReadOptions, damage_warnings
 from numaloc.trace.source import MAX_LINE_BYTES, Source, line_too_long, reading
 
-Piece = TypeVar("Piece")
-
 # A thread maps this much of a file at a time, which bounds resident memory.
 WINDOW_BYTES = 16 << 20
-# A record nearly always starts this near; if not, it takes this much to be sure that none does.
-_NEARBY_BYTES = 1 << 14
-_SEARCH_BYTES = 3 * MAX_RECORD_BYTES
 
 
 @dataclass
@@ -50,11 +41,9 @@ def read(source: Source, options: ReadOptions) -> Trace:
     with ExitStack() as stack:
         if source.path is None or not source.size_bytes or source.compressed:
             chunks = stack.enter_context(closing(source.chunks(cut=_last_cut)))
-            parts = _in_order(partial(_scan, options=options), chunks, threads)
+            parts = _scan_chunks(chunks, options, threads)
         else:
-            file = stack.enter_context(source.path.open("rb"))
-            work = partial(_scan_window, file, source.size_bytes, options)
-            scanned = _in_order(work, _windows(0, source.size_bytes), threads)
+            scanned = _scan_file(source.path, 0, source.size_bytes, options, threads)
             parts = _shown(stack.enter_context(closing(scanned)), source.size_bytes)
         return merge_parts(stack.enter_context(closing(parts)), source.name, options, source.head)
 
@@ -62,10 +51,9 @@ def read(source: Source, options: ReadOptions) -> Trace:
 def read_range(path: StrPath, start: int, end: int, options: ReadOptions | None = None) -> LogPart:
     """The records from the first cut at or after `start` to the first at or after `end`."""
     whole = LogPart(Log(), 0)
-    with reading(os.fspath(path)), Path(path).open("rb") as file:
-        size_bytes = os.fstat(file.fileno()).st_size
-        for window in _windows(start, end):
-            part = _scan_window(file, size_bytes, options or ReadOptions(), window)
+    scanned = _scan_file(path, start, end, options or ReadOptions(), threads=1)
+    with reading(os.fspath(path)), closing(scanned):
+        for part in scanned:
             whole.log.append(part.log)
             whole.size_bytes += part.size_bytes
     return whole
@@ -94,80 +82,52 @@ def merge_parts(
     return to_trace(log, name, options, head)
 
 
-def _windows(start: int, end: int) -> Iterator[tuple[int, int]]:
-    return pairwise([*range(start, end, WINDOW_BYTES), end])
+def _wanted(options: ReadOptions) -> Callable[[int, str], bool] | None:
+    if options.selection == Selection():
+        return None
+    return lambda id, kernel: options.selection.wants(id, kernel or UNKNOWN_KERNEL)
 
 
-def _scan(text: memoryview, options: ReadOptions) -> LogPart:
-    def wants(dispatch_id: int, kernel: str) -> bool:
-        return options.selection.wants(dispatch_id, kernel or UNKNOWN_KERNEL)
-
-    return LogPart(scan(text, None if options.selection == Selection() else wants), len(text))
-
-
-def _scan_window(
-    file: BinaryIO, size_bytes: int, options: ReadOptions, window: tuple[int, int]
-) -> LogPart:
-    start, end = (_cut_after(file, offset, size_bytes) for offset in window)
-    if start >= end:
-        return LogPart(Log(), 0)
-    with _mapped(file, start, end) as text:
-        return _scan(text, options)
-
-
-def _cut_after(file: BinaryIO, offset: int, size_bytes: int) -> int:
-    if offset == 0 or offset >= size_bytes:
-        return min(offset, size_bytes)
-
-    def following(length: int) -> bytes:
-        return os.pread(file.fileno(), min(length, size_bytes - offset), offset)
-
-    cut = find_cut(following(_NEARBY_BYTES))
-    return offset + (_first_cut(following(_SEARCH_BYTES)) if cut is None else cut)
-
-
-def _first_cut(text: bytes | memoryview) -> int:
-    cut = find_cut(text)
-    return min(len(text), MAX_RECORD_BYTES) if cut is None else cut
-
-
-def _last_cut(data: bytes) -> int:
-    """A cut as near the end as is cheap to find, since what follows it is copied."""
-    text = memoryview(data)
-    nearby = max(len(data) - _NEARBY_BYTES, 0)
-    if (cut := find_cut(text[nearby:])) is not None:
-        return nearby + cut
-    start = len(data) - _SEARCH_BYTES
-    return start + _first_cut(text[start:]) if start > 0 else 0
-
-
-@contextmanager
-def _mapped(file: BinaryIO, start: int, end: int) -> Iterator[memoryview]:
-    """Mapped and not read, because copying a log takes about as long as scanning it."""
-    slack = start % mmap.ALLOCATIONGRANULARITY
-    length, flags = end - start + slack, mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0)
-    with (
-        mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=start - slack) as mapping,
-        memoryview(mapping)[slack:] as text,
-    ):
-        yield text
-
-
-def _in_order(
-    work: Callable[[Piece], LogPart], pieces: Iterable[Piece], threads: int
+def _scan_file(
+    path: StrPath, start: int, end: int, options: ReadOptions, threads: int
 ) -> Generator[LogPart, None, None]:
-    """Runs a little ahead of the caller. A piece takes milliseconds, so Ctrl-C waits for little."""
+    with Path(path).open("rb") as file:
+        whole = file.fileno(), os.fstat(file.fileno()).st_size
+        windows = FileWindows(*whole, start, end, WINDOW_BYTES, _wanted(options), threads)
+        with closing(windows):
+            yield from starmap(LogPart, windows)
+
+
+def _scan_chunks(
+    chunks: Iterable[memoryview], options: ReadOptions, threads: int
+) -> Generator[LogPart, None, None]:
+    """Runs a little ahead of the caller. A chunk takes milliseconds, so Ctrl-C waits for little."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     running: deque[Future[LogPart]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, wants = ThreadPoolExecutor(threads), _wanted(options)
     try:
-        for piece in pieces:
-            running.append(pool.submit(work, piece))
+        for chunk in chunks:
+            running.append(pool.submit(lambda text: LogPart(scan(text, wants), len(text)), chunk))
             while running and (len(running) > 2 * threads or running[0].done()):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _last_cut(data: bytes) -> int:
+    """A cut as near the end as is cheap to find, since what follows it is copied."""
+    text = memoryview(data)
+    nearby = max(len(data) - NEARBY_BYTES, 0)
+    if (cut := find_cut(text[nearby:])) is not None:
+        return nearby + cut
+    start = len(data) - SEARCH_BYTES
+    if start <= 0:
+        return 0
+    cut = find_cut(text[start:])
+    return start + (MAX_RECORD_BYTES if cut is None else cut)
 
 
 def _shown(parts: Iterable[LogPart], total_bytes: int) -> Generator[LogPart, None, None]:
