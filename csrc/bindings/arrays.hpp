@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "bindings/rows.hpp"
+
 namespace numaloc {
 
 namespace py = pybind11;

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "bindings/arrays.hpp"
 #include "footprint/chunks.hpp"
 #include "footprint/forms.hpp"
@@ -28,35 +30,37 @@ auto pass_over(const AccessMap& map, Work&& work) {
   return map.events().size() + map.num_workgroups() < kSmallMapItems ? work() : without_gil(work);
 }
 
-struct WorkgroupBytes {
-  uint64_t read_bytes, written_bytes, touched_bytes;
-  Address start, end;
-};
+py::tuple to_tuple(const Footprint& each) {
+  return py::make_tuple(each.least_bytes, each.most_bytes, each.workgroups, each.histogram);
+}
 
-std::vector<WorkgroupBytes> bytes_by_workgroup(const AccessMap& map) {
-  std::vector<WorkgroupBytes> rows(map.num_workgroups());
-  for (size_t index = 0; index < map.teams().size(); ++index) {
-    const AccessMap::Team& team = map.teams()[index];
-    for (const uint32_t member : map.members(index)) {
-      rows[member] = {team.read_bytes, team.written_bytes, team.touched_bytes, team.bounds.start,
-                      team.bounds.end};
-    }
-  }
-  return rows;
+py::tuple to_tuple(const SharerCounts& counts) {
+  return py::make_tuple(to_tuple(counts.reads), to_tuple(counts.writes), counts.sharers);
+}
+
+py::tuple to_tuple(const LocalBytes& bytes) {
+  return py::make_tuple(bytes.requested, bytes.local, bytes.pinned);
+}
+
+py::tuple to_tuple(const SubgroupTotals& totals) {
+  return py::make_tuple(totals.size_bytes, totals.split_bytes, totals.oversized_bytes, totals.axes,
+                        totals.partitions);
 }
 
 void register_rows(py::module_& module) {
-  PYBIND11_NUMPY_DTYPE(Interval, start, end);
-  PYBIND11_NUMPY_DTYPE(WorkgroupBytes, read_bytes, written_bytes, touched_bytes, start, end);
-  PYBIND11_NUMPY_DTYPE(SharedRange, start, end, sharers);
-  PYBIND11_NUMPY_DTYPE(Subgroup, size_bytes, first_byte, work, workgroups, axes, partitions);
-  PYBIND11_NUMPY_DTYPE(FirstTouch, page, workgroup);
-  PYBIND11_NUMPY_DTYPE(Transfer, producer, consumer, size_bytes);
-  PYBIND11_NUMPY_DTYPE(Chunk, start, end, stride_bytes, workgroup, is_write);
-  PYBIND11_NUMPY_DTYPE(WaveStride, wave, records, intra_lane_stride_bytes);
-  PYBIND11_NUMPY_DTYPE(LaneStride, stride_bytes, segments, lanes);
-  PYBIND11_NUMPY_DTYPE(Overlap, read_bytes, written_bytes);
-  module.attr("INTERVAL") = py::dtype::of<Interval>();
+  defer_rows([] {
+    PYBIND11_NUMPY_DTYPE(Interval, start, end);
+    PYBIND11_NUMPY_DTYPE(WorkgroupBytes, read_bytes, written_bytes, touched_bytes, start, end);
+    PYBIND11_NUMPY_DTYPE(SharedRange, start, end, sharers);
+    PYBIND11_NUMPY_DTYPE(Subgroup, size_bytes, first_byte, work, workgroups, axes, partitions);
+    PYBIND11_NUMPY_DTYPE(FirstTouch, page, workgroup);
+    PYBIND11_NUMPY_DTYPE(Transfer, producer, consumer, size_bytes);
+    PYBIND11_NUMPY_DTYPE(Chunk, start, end, stride_bytes, workgroup, is_write);
+    PYBIND11_NUMPY_DTYPE(WaveStride, wave, records, intra_lane_stride_bytes);
+    PYBIND11_NUMPY_DTYPE(LaneStride, stride_bytes, segments, lanes);
+    PYBIND11_NUMPY_DTYPE(Overlap, read_bytes, written_bytes);
+  });
+  export_dtype<Interval>(module, "INTERVAL");
   module.attr("MIN_PAGE_SHIFT") = kMinPageShift;
 }
 
@@ -71,11 +75,6 @@ void register_program_passes(py::module_& module) {
   module.def("touched_bounds", [](const Program& program, const Array<Interval>& regions,
                                   Progress& progress) {
     return array_from([&] { return touched_bounds(program, to_span(regions), progress); });
-  });
-  module.def("total_subgroups", [](const Array<Subgroup>& subgroups, double max_work) {
-    const SubgroupTotals totals = total_subgroups(to_span(subgroups), max_work);
-    return std::tuple(totals.size_bytes, totals.split_bytes, totals.oversized_bytes, totals.axes,
-                      totals.partitions);
   });
   module.def("count_records", [](const Program& program) {
     return array_from([&] { return count_records(program); });
@@ -116,31 +115,11 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
            [](const AccessMap& map) { return to_array(bytes_by_workgroup(map)); })
       .def("count_sharers",
            [](const AccessMap& map, Progress& progress) {
-             SharerCounts counts = pass_over(map, [&] { return count_sharers(map, progress); });
-             const auto fields = [](const Footprint& each) {
-               return std::tuple(each.least_bytes, each.most_bytes, each.workgroups,
-                                 each.histogram);
-             };
-             return std::tuple(fields(counts.reads), fields(counts.writes), counts.sharers);
+             return to_tuple(pass_over(map, [&] { return count_sharers(map, progress); }));
            })
       .def("shared_ranges",
            [](const AccessMap& map, Progress& progress) {
              return array_from([&] { return shared_ranges(map, progress); });
-           })
-      .def("find_subgroups",
-           [](const AccessMap& map, const Program& program, const Array<uint64_t>& work,
-              const Array<uint32_t>& partitions, Progress& progress) {
-             if (program.num_workgroups() != map.num_workgroups() ||
-                 to_span(work).size() != map.num_workgroups()) {
-               throw py::value_error("the map is of another dispatch");
-             }
-             const Launch launch = {program, to_span(work), to_span(partitions)};
-             return to_array(pass_over(map, [&] { return find_subgroups(map, launch, progress); }));
-           })
-      .def("list_sharers",
-           [](const AccessMap& map, const Array<Address>& bytes, Progress& progress) {
-             return to_array(
-                 pass_over(map, [&] { return list_sharers(map, to_span(bytes), progress); }));
            })
       .def("overlap_with",
            [](const AccessMap& map, uint32_t reference, Progress& progress) {
@@ -164,10 +143,9 @@ void register_locality(py::class_<AccessMap, Map>& access_map) {
       .def("measure_locality",
            [](const AccessMap& map, const Array<uint32_t>& partitions, const Placement& placement,
               Progress& progress) {
-             const LocalBytes bytes = pass_over(map, [&] {
+             return to_tuple(pass_over(map, [&] {
                return measure_locality(map, to_span(partitions), placement, progress);
-             });
-             return std::tuple(bytes.requested, bytes.local, bytes.pinned);
+             }));
            })
       .def("page_demand",
            [](const AccessMap& map, const Array<uint32_t>& groups, uint32_t num_groups,
@@ -183,6 +161,52 @@ void register_locality(py::class_<AccessMap, Map>& access_map) {
                                uint32_t page_shift, Progress& progress) {
         return array_from([&] { return first_touches(map, to_span(ranks), page_shift, progress); });
       });
+}
+
+py::tuple study_operand(const AccessMap& exact, const AccessMap& chunked, const Program& program,
+                        const Array<uint64_t>& work, const Array<uint32_t>& partitions,
+                        const Placement& placement, double balance_slack, size_t max_subgroups,
+                        size_t max_members, Progress& progress) {
+  if (program.num_workgroups() != chunked.num_workgroups() ||
+      to_span(work).size() != chunked.num_workgroups()) {
+    throw py::value_error("the map is of another dispatch");
+  }
+  const Launch launch = {program, to_span(work), to_span(partitions)};
+  SharerCounts counts;
+  std::vector<Subgroup> subgroups;
+  SubgroupTotals totals;
+  std::vector<std::vector<uint32_t>> members;
+  LocalBytes local;
+  without_gil([&] {
+    counts = count_sharers(chunked, progress);
+    local = measure_locality(exact, launch.partition_of_workgroup, placement, progress);
+    if (counts.sharers.upper_bound(1) == counts.sharers.end()) return;
+    subgroups = find_subgroups(chunked, launch, progress);
+    const auto all_work = static_cast<double>(std::reduce(launch.work.begin(), launch.work.end()));
+    totals = total_subgroups(subgroups, balance_slack * all_work / placement.partitions());
+    const auto listed = std::span(subgroups).first(std::min(subgroups.size(), max_subgroups));
+    members = list_members(chunked, listed, max_members, progress);
+  });
+  py::tuple ids(members.size());
+  for (size_t subgroup = 0; subgroup < members.size(); ++subgroup) {
+    py::tuple row(members[subgroup].size());
+    for (size_t at = 0; at < members[subgroup].size(); ++at) {
+      row[at] = program.workgroup_ids()[members[subgroup][at]];
+    }
+    ids[subgroup] = row;
+  }
+  return py::make_tuple(to_tuple(counts), to_array(std::move(subgroups)), to_tuple(totals), ids,
+                        to_tuple(local));
+}
+
+void register_summaries(py::module_& module) {
+  module.def("study_operand", &study_operand);
+  module.def("joint_footprints", [](const std::vector<Array<WorkgroupBytes>>& operands) {
+    std::vector<std::span<const WorkgroupBytes>> rows;
+    for (const auto& each : operands) rows.push_back(to_span(each));
+    const auto [reads, writes] = joint_footprints(rows);
+    return py::make_tuple(to_tuple(reads), to_tuple(writes));
+  });
 }
 
 void register_handoffs(py::module_& module) {
@@ -219,6 +243,7 @@ void register_footprint(py::module_ module) {
   register_sharing(access_map);
   register_locality(access_map);
   register_program_passes(module);
+  register_summaries(module);
   register_handoffs(module);
 }
 

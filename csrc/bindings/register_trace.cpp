@@ -91,14 +91,16 @@ void append_ops(ProgramBuilder& builder, const Array<uint32_t>& workgroups, uint
 }
 
 void register_rows(py::module_& module) {
-  PYBIND11_NUMPY_DTYPE(Run, offset_bytes, stride_bytes, count);
-  PYBIND11_NUMPY_DTYPE(TileRecord, offset_bytes, shape, wave);
-  PYBIND11_NUMPY_DTYPE(Site, line, column, width_bytes, operation, width_inferred, scalar,
-                       reserved);
-  PYBIND11_NUMPY_DTYPE(Work, matrix_flops, vector_instructions, lds_instructions);
-  PYBIND11_NUMPY_DTYPE(Op, address, step_bytes, kind, argument, site, table);
-  PYBIND11_NUMPY_DTYPE(Stream, x, y, z, first_op, num_ops, first_wave, num_waves, observed_die);
-  module.attr("OP") = py::dtype::of<Op>();
+  defer_rows([] {
+    PYBIND11_NUMPY_DTYPE(Run, offset_bytes, stride_bytes, count);
+    PYBIND11_NUMPY_DTYPE(TileRecord, offset_bytes, shape, wave);
+    PYBIND11_NUMPY_DTYPE(Site, line, column, width_bytes, operation, width_inferred, scalar,
+                         reserved);
+    PYBIND11_NUMPY_DTYPE(Work, matrix_flops, vector_instructions, lds_instructions);
+    PYBIND11_NUMPY_DTYPE(Op, address, step_bytes, kind, argument, site, table);
+    PYBIND11_NUMPY_DTYPE(Stream, x, y, z, first_op, num_ops, first_wave, num_waves, observed_die);
+  });
+  export_dtype<Op>(module, "OP");
   module.attr("NO_TABLE") = kNoTable;
   module.attr("EMPTY_TILE") = kEmptyTile;
   module.attr("UNKNOWN_DIE") = kUnknownDie;

@@ -17,16 +17,19 @@ Histogram to_histogram(const std::vector<uint64_t>& bytes_by_count) {
   return histogram;
 }
 
+void include(Footprint& footprint, uint64_t size_bytes, size_t workgroups) {
+  if (size_bytes == 0) return;
+  if (footprint.workgroups == 0) footprint.least_bytes = size_bytes;
+  footprint.least_bytes = std::min(footprint.least_bytes, size_bytes);
+  footprint.most_bytes = std::max(footprint.most_bytes, size_bytes);
+  footprint.workgroups += workgroups;
+}
+
 Footprint footprint_of(const AccessMap& map, uint64_t AccessMap::Team::* direction,
                        const std::vector<uint64_t>& bytes_by_count) {
   Footprint footprint = {0, 0, 0, to_histogram(bytes_by_count)};
   for (size_t team = 0; team < map.teams().size(); ++team) {
-    const uint64_t size_bytes = map.teams()[team].*direction;
-    if (size_bytes == 0) continue;
-    if (footprint.workgroups == 0) footprint.least_bytes = size_bytes;
-    footprint.least_bytes = std::min(footprint.least_bytes, size_bytes);
-    footprint.most_bytes = std::max(footprint.most_bytes, size_bytes);
-    footprint.workgroups += map.members(team).size();
+    include(footprint, map.teams()[team].*direction, map.members(team).size());
   }
   return footprint;
 }
@@ -50,6 +53,35 @@ SharerCounts count_sharers(const AccessMap& map, Progress& progress) {
       });
   return {footprint_of(map, &AccessMap::Team::read_bytes, read),
           footprint_of(map, &AccessMap::Team::written_bytes, written), to_histogram(touched)};
+}
+
+std::vector<WorkgroupBytes> bytes_by_workgroup(const AccessMap& map) {
+  std::vector<WorkgroupBytes> rows(map.num_workgroups());
+  for (size_t index = 0; index < map.teams().size(); ++index) {
+    const AccessMap::Team& team = map.teams()[index];
+    for (const uint32_t member : map.members(index)) {
+      rows[member] = {team.read_bytes, team.written_bytes, team.touched_bytes, team.bounds.start,
+                      team.bounds.end};
+    }
+  }
+  return rows;
+}
+
+std::array<Footprint, 2> joint_footprints(
+    std::span<const std::span<const WorkgroupBytes>> operands) {
+  size_t workgroups = operands.empty() ? 0 : SIZE_MAX;
+  for (const auto& rows : operands) workgroups = std::min(workgroups, rows.size());
+  Footprint reads, writes;
+  for (size_t workgroup = 0; workgroup < workgroups; ++workgroup) {
+    uint64_t read_bytes = 0, written_bytes = 0;
+    for (const auto& rows : operands) {
+      read_bytes += rows[workgroup].read_bytes;
+      written_bytes += rows[workgroup].written_bytes;
+    }
+    include(reads, read_bytes, 1);
+    include(writes, written_bytes, 1);
+  }
+  return {reads, writes};
 }
 
 std::vector<SharedRange> shared_ranges(const AccessMap& map, Progress& progress) {

@@ -23,6 +23,17 @@ struct SharerCounts {
 
 SharerCounts count_sharers(const AccessMap& map, Progress& progress);
 
+struct WorkgroupBytes {
+  uint64_t read_bytes, written_bytes, touched_bytes;
+  Address start, end;
+};
+
+std::vector<WorkgroupBytes> bytes_by_workgroup(const AccessMap& map);
+
+// Reads and writes of a dispatch's operands together, without their histograms.
+std::array<Footprint, 2> joint_footprints(
+    std::span<const std::span<const WorkgroupBytes>> operands);
+
 struct SharedRange {
   Address start, end;
   uint64_t sharers;

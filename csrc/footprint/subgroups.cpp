@@ -184,8 +184,14 @@ SubgroupTotals total_subgroups(std::span<const Subgroup> subgroups, double max_w
   return totals;
 }
 
-std::vector<uint32_t> list_sharers(const AccessMap& map, std::span<const Address> bytes,
-                                   Progress& progress) {
+std::vector<std::vector<uint32_t>> list_members(const AccessMap& map,
+                                                std::span<const Subgroup> subgroups,
+                                                size_t max_members, Progress& progress) {
+  std::vector<Address> bytes;
+  for (size_t members = 0; const Subgroup& each : subgroups) {
+    if ((members += each.workgroups) > max_members) break;
+    bytes.push_back(each.first_byte);
+  }
   std::vector<size_t> order(bytes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t index) { return bytes[index]; });
@@ -197,14 +203,13 @@ std::vector<uint32_t> list_sharers(const AccessMap& map, std::span<const Address
       ascending, progress, [&](uint32_t team, bool joins) { active.update(team, !joins, joins); },
       [&](size_t stop) {
         std::vector<uint32_t>& list = lists[order[stop]];
+        list.reserve(subgroups[order[stop]].workgroups);
         for (const uint32_t team : active.teams()) {
           list.insert(list.end(), map.members(team).begin(), map.members(team).end());
         }
         std::ranges::sort(list);
       });
-  std::vector<uint32_t> all;
-  for (const auto& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
+  return lists;
 }
 
 }  // namespace numaloc

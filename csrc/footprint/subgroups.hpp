@@ -36,8 +36,9 @@ struct SubgroupTotals {
 
 SubgroupTotals total_subgroups(std::span<const Subgroup> subgroups, double max_work);
 
-// The workgroups that touch each of `bytes`, ascending, one list after another.
-std::vector<uint32_t> list_sharers(const AccessMap& map, std::span<const Address> bytes,
-                                   Progress& progress);
+// The workgroups, ascending, of as many leading subgroups as `max_members` in all allows.
+std::vector<std::vector<uint32_t>> list_members(const AccessMap& map,
+                                                std::span<const Subgroup> subgroups,
+                                                size_t max_members, Progress& progress);
 
 }  // namespace numaloc

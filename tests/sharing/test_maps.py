@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numaloc.policies.plan import Placement
 from numaloc.sharing.handoffs import Exchange, WriteHistory
 from numaloc.sharing.maps import ChunkRule, map_operands
+from numaloc.sharing.operand_study import study_operand
 from numaloc.sharing.operands import with_operands
-from numaloc.sharing.subgroups import find_subgroups
 from numaloc.trace.builder import TraceBuilder
 from numaloc.trace.model import Operand, Operation, Trace
 from tests.programs import Access, dispatch_of
@@ -99,16 +99,22 @@ def test_footprints(records):
             )
 
 
+def studied(access, work):
+    partitions = access.dispatch.workgroup_ids % 4
+    placement = Placement.interleaved(4, 4, False).native()
+    return study_operand(access, access, work, partitions, placement)
+
+
 @given(accesses())
 def test_subgroups(records):
     for each in maps_of(records):
         ids = each.dispatch.workgroup_ids
-        found = find_subgroups(each, np.ones_like(ids), ids % 4, 4)
+        _, found, table, _ = studied(each, work=ids * ids)
         sharers = sharers_by_byte(records, each.operand).values()
         expected = Counter(tuple(sorted(group)) for group in sharers if len(group) > 1)
         assert dict(zip(found.members, found.size_bytes, strict=True)) == expected
         assert found.partitions == tuple(len({id % 4 for id in group}) for group in found.members)
-        rows = each.subgroup_table(ids * ids, ids % 4)[["axes", "work", "first_byte"]].tolist()
+        rows = table[["axes", "work", "first_byte"]].tolist()
         order = [(-size, row[2]) for size, row in zip(found.size_bytes, rows, strict=True)]
         assert order == sorted(order)
         for group, (mask, work, _) in zip(found.members, rows, strict=True):
@@ -173,16 +179,13 @@ def test_a_sliding_window_over_many_teams():
     builder.add(BASE + 4 * (ids[:, None] + np.arange(3, dtype=np.uint64)), x=ids, width_bytes=4)
     (found,) = map_operands(with_operands(builder.build()).dispatches[0])
     assert found.sharing().histogram == {1: 8, 2: 8, 3: 4 * (count - 2)}
-    table = found.subgroup_table(np.ones_like(ids), ids % 4)
+    _, subgroups, table, locality = studied(found, work=np.ones_like(ids))
     assert np.array_equal(table["first_byte"], BASE + 4 * (ids + 1))
     sharers = [2, *[3] * (count - 2), 2]
     for column in ("workgroups", "work", "partitions"):
         assert table[column].tolist() == sharers
-    assert found.list_members(table[-2:], 5).members.tolist() == [
-        count - back for back in (3, 2, 1, 2, 1)
-    ]
+    assert subgroups.members == ((0, 1), *((at, at + 1, at + 2) for at in range(255)))
     # A word's home is that of its last reader, which only the last two words lack.
-    locality = found.locality(ids % 4, Placement.interleaved(4, 4, False).native())
     assert (locality.requested, locality.local) == (12 * count, 4 * count)
 
 

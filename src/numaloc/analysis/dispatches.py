@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from numaloc._core import Progress
+from numaloc._core import Progress, footprint
 from numaloc._core.trace import Program
 from numaloc.analysis.capacity import fit
 from numaloc.analysis.results import DispatchAnalysis, OperandAnalysis, SiteWidth
-from numaloc.locality.measure import measure_locality
+from numaloc.locality.measure import describe_locality
 from numaloc.locality.remedy import choose_remedy
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
-from numaloc.sharing.footprints import Footprint, add_footprints
+from numaloc.sharing.footprints import add_footprints
 from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
 from numaloc.sharing.maps import ChunkRule, Mapper, operand_mapper, records_by_workgroup
-from numaloc.sharing.subgroups import Subgroups, find_subgroups
+from numaloc.sharing.operand_study import study_operand
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Operand, Operation, Trace
 
@@ -128,11 +128,10 @@ class SharingAnalyser:
         partitions = self._partitions[index]
         exact = prepared.exact(position, progress)
         chunked = prepared.chunked(position, progress) if prepared.chunked else exact
-        sharing = chunked.sharing()
-        subgroups = Subgroups()
-        if sharing.kind != "private":
-            subgroups = find_subgroups(chunked, prepared.work, partitions, self.machine.partitions)
-        locality = measure_locality(exact, sharing, partitions, self._placement, self.machine)
+        sharing, subgroups, _, local_bytes = study_operand(
+            exact, chunked, prepared.work, partitions, self._placement
+        )
+        locality = describe_locality(local_bytes, sharing, self.machine)
         operand = exact.operand
         analysis = OperandAnalysis(
             name=operand.name,
@@ -155,12 +154,7 @@ class SharingAnalyser:
     def _sum_up(self, index: int, studied: Sequence[_Studied]) -> _Launch:
         dispatch = self.trace.dispatches[index]
         operands = tuple(each.analysis for each in studied)
-
-        def footprint(parts: list[Footprint], column: str) -> Footprint:
-            zeros = np.zeros(dispatch.workgroups, np.uint64)
-            sizes = sum((each.extents[column] for each in studied), zeros)
-            return add_footprints(parts, sizes)
-
+        reads, writes = footprint.joint_footprints([each.extents for each in studied])
         requested = sum(each.locality.requested_bytes for each in operands)
         remote = sum(each.locality.remote_requested_bytes for each in operands)
         sites = dispatch.program.columns["sites"].tolist()
@@ -172,8 +166,8 @@ class SharingAnalyser:
                 SiteWidth(line, column, Operation(operation).name.lower(), width, bool(inferred))
                 for line, column, width, operation, inferred, *_ in sites
             ),
-            "reads": footprint([each.reads for each in operands], "read_bytes"),
-            "writes": footprint([each.writes for each in operands], "written_bytes"),
+            "reads": add_footprints((each.reads for each in operands), reads),
+            "writes": add_footprints((each.writes for each in operands), writes),
             "locality": 1 - remote / requested if requested else 1.0,
             "operands": operands,
             "capacity": fit(sum(each.touched_bytes for each in operands), self.machine),

@@ -3,13 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from numaloc._core.placement import Placement
 from numaloc.machines import Machine
 from numaloc.sharing.footprints import Sharing
-from numaloc.sharing.maps import AccessMap
+from numaloc.sharing.maps import LocalBytes
 from numaloc.support.records import Record
 
 _INTERLEAVE_SIZES_BYTES = tuple(256 << doublings for doublings in range(14))
@@ -34,14 +30,8 @@ class Locality(Record):
     replication_bytes: int
 
 
-def measure_locality(
-    access: AccessMap,
-    sharing: Sharing,
-    partition_of_workgroup: NDArray[np.uint32],
-    placement: Placement,
-    machine: Machine,
-) -> Locality:
-    requested, local, pinned = access.locality(partition_of_workgroup, placement)
+def describe_locality(local_bytes: LocalBytes, sharing: Sharing, machine: Machine) -> Locality:
+    requested, local, pinned = local_bytes
     # The sweep's smallest page is 64 B; a finer interleave can only do better than that.
     page_bytes = max(machine.interleave_bytes, min(pinned))
     return Locality(

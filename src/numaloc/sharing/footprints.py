@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 from numaloc.support.records import Record
 
 SharingClass = Literal["private", "partial", "global"]
+# The least and the most bytes of a workgroup, the workgroups with any, and the histogram.
+_Counted = tuple[int, int, int, dict[int, int]]
 
 
 @dataclass(frozen=True)
@@ -47,16 +46,20 @@ def classify(histogram: Mapping[int, int], workgroups: int) -> tuple[SharingClas
     return ("global" if counts == {workgroups} else "partial"), commonest
 
 
-def add_footprints(parts: Iterable[Footprint], bytes_by_workgroup: NDArray[np.uint64]) -> Footprint:
-    """The footprint of disjoint operands together."""
+def describe_sharing(counts: tuple[_Counted, _Counted, dict[int, int]], workgroups: int) -> Sharing:
+    reads, writes, sharers = counts
+    return Sharing(
+        Footprint(sum(reads[-1].values()), *reads),
+        Footprint(sum(writes[-1].values()), *writes),
+        sharers,
+        *classify(sharers, workgroups),
+    )
+
+
+def add_footprints(parts: Iterable[Footprint], joint: _Counted) -> Footprint:
+    """The footprint of disjoint operands together, given their `joint_footprints`."""
     histogram: dict[int, int] = {}
     for part in parts:
         for sharers, size_bytes in part.sharing_histogram.items():
             histogram[sharers] = histogram.get(sharers, 0) + size_bytes
-    if not histogram:
-        return Footprint(0, 0, 0, 0, histogram)
-    sizes = bytes_by_workgroup[bytes_by_workgroup != 0]
-    least, most = int(sizes.min()), int(sizes.max())
-    return Footprint(
-        sum(histogram.values()), least, most, len(sizes), dict(sorted(histogram.items()))
-    )
+    return Footprint(sum(histogram.values()), *joint[:-1], dict(sorted(histogram.items())))

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from numaloc._core import Progress, footprint
 from numaloc._core.placement import Placement
 from numaloc.errors import InputError, unknown_name
-from numaloc.sharing.footprints import Footprint, Sharing, classify
+from numaloc.sharing.footprints import Sharing, describe_sharing
 from numaloc.sharing.operands import intervals_of
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Dispatch, Operand
 
 Extent = Literal["width", "stride"]
+
+_PINNED_PAGE_BYTES = tuple(1 << shift for shift in range(footprint.MIN_PAGE_SHIFT, 64))
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,6 @@ class ChunkRule:
         return self.gap_bytes, self.extent == "stride"
 
 
-class SharerSets(NamedTuple):
-    """Set i is `members[starts[i]:starts[i + 1]]`, the sharers of `size_bytes[i]` bytes."""
-
-    starts: NDArray[np.int64]
-    members: NDArray[np.uint32]
-    size_bytes: NDArray[np.uint64]
-
-
 class PageDemand(NamedTuple):
     """Touched pages (address // page size), ascending, and the bytes that each group requests."""
 
@@ -61,6 +55,10 @@ class LocalBytes(NamedTuple):
     requested: int
     local: int
     pinned: dict[int, int]
+
+    @classmethod
+    def from_native(cls, requested: int, local: int, pinned: list[int]) -> "LocalBytes":
+        return cls(requested, local, dict(zip(_PINNED_PAGE_BYTES, pinned, strict=False)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,25 +75,7 @@ class AccessMap:
         return self.native.bytes_by_workgroup()
 
     def sharing(self) -> Sharing:
-        reads, writes, sharers = self.native.count_sharers(self.progress)
-        return Sharing(
-            Footprint(sum(reads[-1].values()), *reads),
-            Footprint(sum(writes[-1].values()), *writes),
-            sharers,
-            *classify(sharers, self.dispatch.workgroups),
-        )
-
-    def subgroup_table(self, work: ArrayLike, partitions: ArrayLike) -> NDArray[np.void]:
-        """Each distinct set of two or more sharers, heaviest first (see subgroups.hpp)."""
-        return self.native.find_subgroups(self.dispatch.program, work, partitions, self.progress)
-
-    def list_members(self, subgroups: NDArray[np.void], max_members: int) -> SharerSets:
-        """The workgroups of as many leading rows of `subgroup_table` as `max_members` allows."""
-        starts = np.zeros(len(subgroups) + 1, np.int64)
-        subgroups["workgroups"].cumsum(out=starts[1:])
-        listed = subgroups[: starts.searchsorted(max_members, "right") - 1]
-        members = self.native.list_sharers(listed["first_byte"], self.progress)
-        return SharerSets(starts[: len(listed) + 1], members, listed["size_bytes"])
+        return describe_sharing(self.native.count_sharers(self.progress), self.dispatch.workgroups)
 
     def page_demand(
         self, group_of_workgroup: ArrayLike, groups: int, page_bytes: int
@@ -111,11 +91,8 @@ class AccessMap:
         return self.native.first_touches(rank_of_workgroup, shift, self.progress)
 
     def locality(self, partition_of_workgroup: ArrayLike, placement: Placement) -> LocalBytes:
-        requested, local, pinned = self.native.measure_locality(
-            partition_of_workgroup, placement, self.progress
-        )
-        by_size = {1 << shift: each for shift, each in enumerate(pinned, footprint.MIN_PAGE_SHIFT)}
-        return LocalBytes(requested, local, by_size)
+        found = self.native.measure_locality(partition_of_workgroup, placement, self.progress)
+        return LocalBytes.from_native(*found)
 
 
 Mapper = Callable[[int, Progress], AccessMap]

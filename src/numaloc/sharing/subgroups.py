@@ -1,19 +1,11 @@
 """Subgroups: the distinct sets of two or more workgroups that share bytes of an operand."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numaloc._core.footprint import total_subgroups
-from numaloc.sharing.maps import AccessMap
 from numaloc.support.records import Record
-
-_MAX_LISTED_SUBGROUPS = 256
-_MAX_LISTED_WORKGROUPS = 4096
-# How far past an even share of the work one partition may go before the schedule counts as skewed.
-_BALANCE_SLACK = 1.1
 
 
 @dataclass(frozen=True)
@@ -36,26 +28,22 @@ class Subgroups(Record):
     partitions: tuple[int, ...] = ()
 
 
-def find_subgroups(
-    access: AccessMap,
-    work: NDArray[np.uint64],
-    partition_of_workgroup: NDArray[np.uint32],
-    partitions: int,
+def describe_subgroups(
+    table: NDArray[np.void],
+    totals: tuple[int, int, int, int, int],
+    members: tuple[tuple[int, ...], ...],
 ) -> Subgroups:
-    table = access.subgroup_table(work, partition_of_workgroup)
     if len(table) == 0:
         return Subgroups()
-    max_work = _BALANCE_SLACK * int(work.sum()) / partitions
-    shared_bytes, split_bytes, oversized_bytes, axes, spanned = total_subgroups(table, max_work)
-    sets = access.list_members(table[:_MAX_LISTED_SUBGROUPS], _MAX_LISTED_WORKGROUPS)
-    ids = tuple(access.dispatch.workgroup_ids[sets.members].tolist())
+    shared_bytes, split_bytes, oversized_bytes, axes, spanned = totals
+    listed = table[: len(members)]
     return Subgroups(
         count=len(table),
         axes="".join(name for bit, name in enumerate("xyz") if axes >> bit & 1),
         partitions_spanned=spanned,
         split_fraction=split_bytes / shared_bytes,
         oversized_fraction=oversized_bytes / shared_bytes,
-        members=tuple([ids[start:end] for start, end in pairwise(sets.starts.tolist())]),
-        size_bytes=tuple(sets.size_bytes.tolist()),
-        partitions=tuple(table["partitions"][: len(sets.size_bytes)].tolist()),
+        members=members,
+        size_bytes=tuple(listed["size_bytes"].tolist()),
+        partitions=tuple(listed["partitions"].tolist()),
     )
