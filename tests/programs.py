@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from numaloc._core.trace import NO_TABLE, ProgramBuilder
-from numaloc.trace.model import Dispatch, Operation, OpKind, blank_ops
+from numaloc.trace.model import Dispatch, Operation
+from numaloc.trace.ops import OpKind, blank_ops
 
 
 class Access(NamedTuple):

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.extras
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
-from numaloc.trace.model import Operation, OpKind
+from numaloc.trace.model import Operation
+from numaloc.trace.ops import OpKind
 from tests.capture import kernels
 from tests.capture.helpers import floats, halves, ints, sharing_by_name, traced
 from tests.programs import accesses_of, executed_ops

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from numaloc._core.capture import LaunchLog
 from numaloc._core.trace import ProgramBuilder
-from numaloc.trace.model import Dispatch, Operation, OpKind, blank_ops
+from numaloc.trace.model import Dispatch, Operation
+from numaloc.trace.ops import OpKind, blank_ops
 from tests.programs import accesses_of
 
 WORKGROUPS, SHAPE, ELEMENT_BYTES = 3, (4, 8), 2

@@ -6,7 +6,7 @@ from itertools import pairwise
 import zstandard
 
 from numaloc.trace.load import load
-from numaloc.trace.model import OpKind
+from numaloc.trace.ops import OpKind
 from tests.programs import accesses_of, executed_ops
 
 GLOBAL = 0x7F10_0000_0000

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numaloc._core.trace import NO_TABLE, ProgramBuilder
-from numaloc.trace.model import Operation, OpKind, blank_ops
+from numaloc.trace.model import Operation
+from numaloc.trace.ops import OpKind, blank_ops
 from tests.programs import executed_ops
 
 OPERATIONS = [Operation.READ, Operation.READ, Operation.WRITE, Operation.ATOMIC]

@@ -7,7 +7,7 @@ from itertools import takewhile
 import pytest
 
 from numaloc.trace.load import load
-from numaloc.trace.model import OpKind
+from numaloc.trace.ops import OpKind
 from numaloc.workloads.registry import workload
 from tests.programs import accesses_of
 from tests.workloads.sharing import sharing_of

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numaloc.errors import InputError, LimitError
-from numaloc.trace.model import Operation, OpKind
+from numaloc.trace.model import Operation
+from numaloc.trace.ops import OpKind
 from numaloc.workloads.builder import WorkloadBuilder
 from tests.programs import accesses_of, executed_ops
 

@@ -8,7 +8,7 @@ import pytest
 from numaloc.policies.plan import Placement
 from numaloc.sharing.maps import map_operands
 from numaloc.sharing.operands import with_operands
-from numaloc.trace.model import OpKind
+from numaloc.trace.ops import OpKind
 from numaloc.workloads.registry import workload
 from tests.programs import accesses_of, executed_ops
 

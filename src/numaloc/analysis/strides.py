@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from numaloc._core.trace import NO_TABLE
 from numaloc.kernels import merge
 from numaloc.machines import Machine
-from numaloc.trace.model import Dispatch, Operand, OpKind
+from numaloc.trace.model import Dispatch, Operand
+from numaloc.trace.ops import OpKind
 
 Columns = Mapping[str, NDArray[Any]]
 

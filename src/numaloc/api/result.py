@@ -1,17 +1,16 @@
 """What every top-level result can do."""
 
-import html
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from numaloc.errors import unknown_name
-from numaloc.report.tables import Table
 from numaloc.support.files import StrPath, write_atomically
 from numaloc.support.records import SCHEMA, Record
 
 if TYPE_CHECKING:
     from numaloc.report.html.blocks import Page
+    from numaloc.report.tables import Table
     from numaloc.report.terminal.common import Block
 
 
@@ -24,7 +23,7 @@ class Result(Record):
 
     schema: int = field(default=SCHEMA, init=False)
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> "Table":
         """One of the result's tidy tables, as NumPy columns that can also be saved."""
         tables = self._tables()
         if name not in tables:
@@ -37,12 +36,14 @@ class Result(Record):
         return render(self._blocks())
 
     def _repr_html_(self) -> str:
+        import html
+
         return f"<pre>{html.escape(str(self))}</pre>"
 
     def _blocks(self) -> Iterable["Block"]:
         raise NotImplementedError
 
-    def _tables(self) -> Mapping[str, Callable[[], Table]]:
+    def _tables(self) -> Mapping[str, Callable[[], "Table"]]:
         return {}
 
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 
 import click
 
@@ -60,4 +61,6 @@ def main() -> None:
     # Results are many small objects with no cycles, which the default threshold keeps scanning.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # The threads of NumPy's BLAS would spin for a tenth of a second, on the cores that read.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     cli(prog_name="numaloc")

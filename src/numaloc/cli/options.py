@@ -11,7 +11,6 @@ from numaloc.api.inputs import DEFAULT_MACHINE, as_trace
 from numaloc.api.result import Result
 from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError, unknown_name
-from numaloc.report.tables import table_suffix
 from numaloc.support.files import check_folder_of
 from numaloc.support.units import parse_bytes
 from numaloc.trace.model import Trace
@@ -161,6 +160,8 @@ def export_option(*tables: str) -> Decorator:
     def check(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> Command:
         wanted = [parse_pairs([pair], "--export", "TABLE=FILE").popitem() for pair in pairs]
         for name, path in wanted:
+            from numaloc.report.tables import table_suffix
+
             if name not in tables:
                 raise unknown_name("table", name, tables)
             table_suffix(path)

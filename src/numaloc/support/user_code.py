@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import hashlib
 import inspect
 import sys
 import traceback
@@ -66,6 +65,8 @@ def _run_module(file: Path) -> ModuleType:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from error
+    import hashlib  # it loads OpenSSL, which is slow
+
     path = file.resolve()
     module = ModuleType(f"numaloc_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)

@@ -5,36 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from numaloc._core.trace import NO_TABLE, OP, Program
+from numaloc._core.trace import Program
 from numaloc.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Operation(IntEnum):
     READ = 1
     WRITE = 2
     ATOMIC = 3
-
-
-class OpKind(IntEnum):
-    """Mirrors csrc/trace/program.hpp."""
-
-    ACCESS = 0
-    COMPUTE = 1
-    WAIT = 2
-    BARRIER = 3
-    LOOP = 4
-    END_LOOP = 5
-
-
-def blank_ops(shape: int | tuple[int, ...]) -> NDArray[np.void]:
-    """Rows for `ProgramBuilder.append`, to be filled in."""
-    ops = np.zeros(shape, OP)
-    ops["table"] = NO_TABLE
-    return ops
 
 
 @dataclass(frozen=True)
@@ -87,7 +71,7 @@ class Dispatch:
         return self.program.grid
 
     @cached_property
-    def workgroup_ids(self) -> NDArray[np.uint64]:
+    def workgroup_ids(self) -> "NDArray[np.uint64]":
         """Linear ids, ascending, of the workgroups with a record. Arrays follow this order."""
         return self.program.workgroup_ids
 

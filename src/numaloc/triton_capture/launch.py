@@ -12,7 +12,8 @@ from numaloc._core.capture import LaunchLog
 from numaloc._core.trace import ADDRESS_LIMIT, ProgramBuilder
 from numaloc.errors import InputError, LimitError
 from numaloc.support.progress import observer
-from numaloc.trace.model import Dispatch, Operand, Operation, OpKind, blank_ops
+from numaloc.trace.model import Dispatch, Operand, Operation
+from numaloc.trace.ops import OpKind, blank_ops
 from numaloc.triton_capture.ir import Op, Position
 from numaloc.triton_capture.kernel import Kernel
 from numaloc.triton_capture.lanes import Issue

@@ -11,7 +11,8 @@ import numpy as np
 
 from numaloc._core.trace import ProgramBuilder
 from numaloc.errors import InputError
-from numaloc.trace.model import Dispatch, Operand, Operation, OpKind, Resources, blank_ops
+from numaloc.trace.model import Dispatch, Operand, Operation, Resources
+from numaloc.trace.ops import OpKind, blank_ops
 from numaloc.workloads.access import Access, select
 from numaloc.workloads.index import Integers
 from numaloc.workloads.limits import Budget

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numaloc.errors import InputError
-from numaloc.trace.model import Operation, OpKind
+from numaloc.trace.model import Operation
+from numaloc.trace.ops import OpKind
 from numaloc.workloads.access import Access
 from numaloc.workloads.draft import Block, Draft, Step
 from numaloc.workloads.index import Index, Integers, Mask, Uniform, as_uniform, checked_count
