@@ -40,10 +40,9 @@ std::string outcome(Log log) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::string_view text(data, size);
   const std::string expected = outcome(scan_copy(text, {ScanPath::kGeneral}));
-  fuzz::check(outcome(scan_copy(text, {ScanPath::kPortable})) == expected,
-              "the portable path agrees");
-  fuzz::check(outcome(scan_copy(text, {ScanPath::kFastest})) == expected,
-              "the fastest path agrees");
+  for (const ScanPath path : {ScanPath::kFastest, ScanPath::kAvx2, ScanPath::kPortable}) {
+    fuzz::check(outcome(scan_copy(text, {path})) == expected, "every path agrees");
+  }
   // Damage goes unseen in addresses that are passed over, so this has nothing to agree with.
   outcome(scan_copy(text, {.wants = [](const DispatchKey& key) { return key.first != 3; }}));
 

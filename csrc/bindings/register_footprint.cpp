@@ -76,9 +76,6 @@ void register_program_passes(py::module_& module) {
                                   Progress& progress) {
     return array_from([&] { return touched_bounds(program, to_span(regions), progress); });
   });
-  module.def("count_records", [](const Program& program) {
-    return array_from([&] { return count_records(program); });
-  });
   module.def("find_chunks", [](const Program& program, uint32_t workgroup, uint64_t gap_bytes,
                                bool close_with_stride, Progress& progress) {
     if (workgroup >= program.num_workgroups()) throw py::index_error();

@@ -66,6 +66,7 @@ py::list take_dispatches(Log& log) {
 void register_omniprobe(py::module_ module) {
   py::enum_<ScanPath>(module, "ScanPath")
       .value("FASTEST", ScanPath::kFastest)
+      .value("AVX2", ScanPath::kAvx2)
       .value("PORTABLE", ScanPath::kPortable)
       .value("GENERAL", ScanPath::kGeneral);
 

@@ -125,6 +125,11 @@ void register_trace(py::module_ module) {
                              [](const py::object& self) {
                                return to_view(self.cast<const Program&>().workgroup_ids(), self);
                              })
+      .def_property_readonly("records_by_workgroup",
+                             [](const py::object& self) {
+                               return to_view(self.cast<const Program&>().records_by_workgroup(),
+                                              self);
+                             })
       .def(py::pickle(
           [](const py::object& self) {
             return py::make_tuple(self.attr("grid"), columns_of(self));

@@ -30,8 +30,8 @@ class OperandForms::Collector {
       part->origin = op.address;
       open_parts_.push_back(part);
     }
-    part->accesses.push_back({op, trips});
-    part->accesses.back().op.address -= part->origin;
+    Access& access = part->accesses.emplace_back(Access{op, trips});
+    access.op.address = op.address - part->origin;
   }
 
   void close(uint32_t workgroup) {
@@ -138,12 +138,18 @@ OperandForms::OperandForms(const Program& program, std::span<const Interval> ope
     : program_(program) {
   for (const Interval& bytes : operands) operands_.push_back({bytes, {}, {}, {}});
   Collector collector(program.columns().sites.size(), operands_);
+  std::vector<size_t> operand_of_site(program.columns().sites.size());
   uint32_t current = 0;
   for_each_access(program, progress, [&](uint32_t workgroup, const Op& op, uint32_t trips) {
     if (workgroup != current) collector.close(std::exchange(current, workgroup));
     const auto [low, high] = program.bounds(op, trips);
+    // A site nearly always stays in one operand, which spares the search.
+    size_t& latest = operand_of_site[op.site];
+    if (latest < operands.size() && operands[latest].start <= low && high <= operands[latest].end) {
+      return collector.add(latest, op, trips);
+    }
     for_each_overlap(operands, {low, high},
-                     [&](size_t operand, Interval) { collector.add(operand, op, trips); });
+                     [&](size_t operand, Interval) { collector.add(latest = operand, op, trips); });
   });
   collector.close(current);
   for (Forms& known : operands_) {

@@ -12,11 +12,13 @@ std::vector<std::vector<Interval>> site_ranges(const Program& program, uint64_t 
   for_each_access(program, progress, [&](uint32_t, const Op& op, uint32_t trips) {
     IntervalCollector& collector = collectors[op.site];
     const auto [low, high] = program.bounds(op, trips);
-    const auto [first_low, first_high] = program.bounds(op, 1);
-    const bool small_steps = op.table == kNoTable && first_high - first_low <= hole_bytes &&
-                             op.step_bytes < static_cast<int64_t>(hole_bytes) &&
-                             op.step_bytes > -static_cast<int64_t>(hole_bytes);
-    if (high - low <= hole_bytes || small_steps) {
+    const auto takes_small_steps = [&] {
+      const auto [first_low, first_high] = program.bounds(op, 1);
+      return op.table == kNoTable && first_high - first_low <= hole_bytes &&
+             op.step_bytes < static_cast<int64_t>(hole_bytes) &&
+             op.step_bytes > -static_cast<int64_t>(hole_bytes);
+    };
+    if (high - low <= hole_bytes || takes_small_steps()) {
       collector.add({low, high});
     } else {
       coverage.for_each_interval(op, trips,
@@ -48,15 +50,6 @@ std::vector<Interval> touched_bounds(const Program& program, std::span<const Int
     }
   });
   return bounds;
-}
-
-std::vector<uint64_t> count_records(const Program& program) {
-  std::vector<uint64_t> records(program.num_workgroups());
-  Progress unwatched;
-  for_each_access(program, unwatched, [&](uint32_t workgroup, const Op& op, uint32_t trips) {
-    records[workgroup] += program.tile(op.argument).size() * trips;
-  });
-  return records;
 }
 
 }  // namespace numaloc

@@ -17,9 +17,6 @@ std::vector<std::vector<Interval>> site_ranges(const Program& program, uint64_t 
 std::vector<Interval> touched_bounds(const Program& program, std::span<const Interval> regions,
                                      Progress& progress);
 
-// By workgroup, its number of records.
-std::vector<uint64_t> count_records(const Program& program);
-
 // Calls visit(workgroup, op, trips) for each access, workgroup by workgroup.
 template <class Visit>
 void for_each_access(const Program& program, Progress& progress, Visit&& visit) {

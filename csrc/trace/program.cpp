@@ -84,12 +84,9 @@ void Program::measure_tiles() {
 void Program::index_streams() {
   const Grid& grid = columns_.grid;
   uint64_t next_op = 0;
-  uint64_t records_before_workgroup = 0;
   uint32_t next_wave = 0;
   const auto close_workgroup = [&] {
-    require(workgroup_ids_.empty() || num_records_ > records_before_workgroup,
-            "a workgroup with no access");
-    records_before_workgroup = num_records_;
+    require(workgroup_ids_.empty() || workgroup_records_.back() > 0, "a workgroup with no access");
     next_wave = 0;
   };
   for (uint32_t index = 0; index < columns_.streams.size(); ++index) {
@@ -101,6 +98,7 @@ void Program::index_streams() {
       require(workgroup_ids_.empty() || id > workgroup_ids_.back(), "workgroups out of order");
       close_workgroup();
       workgroup_ids_.push_back(id);
+      workgroup_records_.push_back(0);
       workgroup_starts_.push_back(index);
     }
     require(stream.first_wave >= next_wave && stream.num_waves > 0, "waves out of order");
@@ -109,7 +107,9 @@ void Program::index_streams() {
     require(stream.first_op == next_op, "ops out of order");
     next_op += stream.num_ops;
     require(next_op <= columns_.ops.size(), "a stream past the last op");
-    num_records_ += check_ops(stream);
+    const uint64_t records = check_ops(stream);
+    workgroup_records_.back() += records;
+    num_records_ += records;
     if (num_records_ > kMaxRecords) {
       throw LimitError("the dispatch has over 2^44 records; use a smaller problem");
     }

@@ -121,6 +121,7 @@ class Program {
   // Linear ids, ascending, of the workgroups that have a record.
   const std::vector<uint64_t>& workgroup_ids() const { return workgroup_ids_; }
   uint64_t num_records() const { return num_records_; }
+  const std::vector<uint64_t>& records_by_workgroup() const { return workgroup_records_; }
 
   std::span<const Stream> streams(size_t workgroup) const {
     return slice(columns_.streams, workgroup_starts_, workgroup);
@@ -214,7 +215,7 @@ class Program {
 
   Columns columns_;
   std::vector<Extent> tile_extents_;
-  std::vector<uint64_t> workgroup_ids_;
+  std::vector<uint64_t> workgroup_ids_, workgroup_records_;
   std::vector<uint32_t> workgroup_starts_;
   uint64_t num_records_ = 0;
 };

@@ -22,13 +22,12 @@ from numaloc.trace.model import (
     Dispatch,
     Operand,
     Operation,
-    OpKind,
     Resources,
     Selection,
     Trace,
-    blank_ops,
 )
 from numaloc.trace.nloc import read_nloc, write_nloc
+from numaloc.trace.ops import OpKind, blank_ops
 from tests.programs import Access, accesses_of, dispatch_of
 
 # Never regenerate this file: it stands for the files that users have stored.

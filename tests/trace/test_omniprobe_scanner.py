@@ -30,7 +30,7 @@ from tests.trace.omniprobe_samples import (
     without,
 )
 
-PATHS = [ScanPath.FASTEST, ScanPath.PORTABLE, ScanPath.GENERAL]
+PATHS = [ScanPath.FASTEST, ScanPath.AVX2, ScanPath.PORTABLE, ScanPath.GENERAL]
 GOOD = [record(lanes(BASE + 256 * x), x, timestamp=9000 + x) for x in range(3)]
 # The fast paths leave the last few hundred bytes to the general one.
 TAIL = "\n" + "." * 400
@@ -76,12 +76,11 @@ def test_the_paths_agree_whichever_byte_is_garbled(form):
     for at in range(data.index(json_line(GOOD[1]).encode())):
         for byte in b"/:7,]g`\xb5":
             garbled = data[:at] + bytes([byte]) + data[at + 1 :]
-            fastest, portable, general = (scan(garbled, path=path) for path in PATHS)
-            assert fastest.damage.earliest == general.damage.earliest
-            assert portable.damage.earliest == general.damage.earliest
+            *fast, general = (scan(garbled, path=path).damage.earliest for path in PATHS)
+            assert fast == [general] * len(fast)
         if at % 3 == 0 and chr(data[at]).isdigit():
             digit_changed = data[:at] + b"7" + data[at + 1 :]
-            assert_same_trace(*(scanned(digit_changed, path) for path in PATHS[::2]))
+            assert_same_trace(*(scanned(digit_changed, path) for path in (PATHS[0], PATHS[-1])))
 
 
 def test_the_scanner_agrees_with_json_on_a_real_kernel(corpus):

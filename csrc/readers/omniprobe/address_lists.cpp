@@ -1,11 +1,7 @@
 #include "readers/omniprobe/address_lists.hpp"
 
-#include "readers/avx2.hpp"
+#include "readers/avx.hpp"
 #include "readers/omniprobe/digits.hpp"
-
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
 namespace numaloc::omniprobe {
 namespace {
@@ -103,6 +99,55 @@ NUMALOC_AVX2 bool read_decimal_avx2(const char* text, size_t count, Address* lan
   return _mm256_testz_si256(excess, excess);
 }
 
+// The masked form of a broadcast, since GCC 12 warns falsely about the plain one.
+NUMALOC_AVX512 __m512i all_quarters(__m128i quarter) {
+  return _mm512_maskz_broadcast_i32x4(0xffff, quarter);
+}
+
+// As digit_groups and store_four do, for twice as many.
+NUMALOC_AVX512 void store_eight(__m512i first_four, __m512i last_four, Address* lanes) {
+  const __m512i tens =
+      all_quarters(_mm_setr_epi8(10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 1, 0));
+  const __m512i hundreds = all_quarters(_mm_setr_epi16(100, 1, 100, 1, 100, 1, 10, 1));
+  const __m512i groups =
+      _mm512_packus_epi32(_mm512_madd_epi16(_mm512_maddubs_epi16(first_four, tens), hundreds),
+                          _mm512_madd_epi16(_mm512_maddubs_epi16(last_four, tens), hundreds));
+  const __m512i halves =
+      _mm512_madd_epi16(groups, all_quarters(_mm_setr_epi16(10000, 1, 1000, 1, 10000, 1, 1000, 1)));
+  const __m512i addresses =
+      _mm512_add_epi64(_mm512_maskz_mul_epu32(0xff, halves, _mm512_set1_epi64(10'000'000)),
+                       _mm512_maskz_srli_epi64(0xff, halves, 32));
+  const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+  _mm512_storeu_si512(lanes, _mm512_maskz_permutexvar_epi64(0xff, order, addresses));
+}
+
+NUMALOC_AVX512 bool read_decimal_avx512(const char* text, size_t count, Address* lanes) {
+  const __m512i zeros = all_quarters(_mm_insert_epi8(_mm_set1_epi8('0'), ',', 15));
+  const char* const bracket = text + count * kDecimalItemBytes - 1;
+  __m512i highest = _mm512_setzero_si512();
+  for (;; text += 128, lanes += 8) {
+    prefetch_after(text);
+    prefetch_after(text + 64);
+    __m512i first_four, last_four;
+    if (const auto left = static_cast<uint32_t>(bracket - text); left >= 128) {
+      first_four = _mm512_loadu_si512(text);
+      last_four = _mm512_loadu_si512(text + 64);
+    } else {
+      const uint32_t second_left = left > 64 ? left - 64 : 0;
+      first_four = _mm512_mask_loadu_epi8(zeros, _bzhi_u64(UINT64_MAX, left), text);
+      last_four = _mm512_mask_loadu_epi8(zeros, _bzhi_u64(UINT64_MAX, second_left),
+                                         text + (left - second_left));
+    }
+    first_four = _mm512_xor_si512(first_four, zeros);
+    last_four = _mm512_xor_si512(last_four, zeros);
+    highest = _mm512_max_epu8(highest, _mm512_max_epu8(first_four, last_four));
+    store_eight(first_four, last_four, lanes);
+    if (bracket - text < 128) break;
+  }
+  const __m512i limits = all_quarters(_mm_insert_epi8(_mm_set1_epi8(9), 0, 15));
+  return *bracket == ']' && _mm512_cmpgt_epu8_mask(highest, limits) == 0;
+}
+
 NUMALOC_AVX2 bool read_hex_avx2(const char* text, size_t count, Address* lanes) {
   const __m256i spelling = both_halves(_mm_setr_epi8('0', '1', '2', '3', '4', '5', '6', '7', '8',
                                                      '9', 'a', 'b', 'c', 'd', 'e', 'f'));
@@ -132,17 +177,15 @@ NUMALOC_AVX2 bool read_hex_avx2(const char* text, size_t count, Address* lanes) 
 
 }  // namespace
 
-const AddressLists& portable_address_lists() {
+const AddressLists& address_lists([[maybe_unused]] ScanPath path) {
+#if defined(__x86_64__)
+  static constexpr AddressLists kAvx512 = {read_decimal_avx512, read_hex_avx2};
+  static constexpr AddressLists kAvx2 = {read_decimal_avx2, read_hex_avx2};
+  if (path == ScanPath::kFastest && has_avx512()) return kAvx512;
+  if (path <= ScanPath::kAvx2 && has_avx2()) return kAvx2;
+#endif
   static constexpr AddressLists kPortable = {read_decimal_portable, read_hex_portable};
   return kPortable;
-}
-
-const AddressLists& fastest_address_lists() {
-#if defined(__x86_64__)
-  static constexpr AddressLists kAvx2 = {read_decimal_avx2, read_hex_avx2};
-  if (has_avx2()) return kAvx2;
-#endif
-  return portable_address_lists();
 }
 
 }  // namespace numaloc::omniprobe

@@ -16,14 +16,17 @@ inline constexpr size_t kPrefetchBytes = 4096;
 inline constexpr size_t kDecimalItemBytes = 16;  // "139887084830720," and at last "...]"
 inline constexpr size_t kHexItemBytes = 19;      // ",0x00007f3a00000000"
 
-// Each reads exactly `count` items, and returns false if the text is anything else.
+// Each reads exactly `count` items, at least one, and returns false if the text is anything else.
+// `lanes` has room for kMaxLanes.
 struct AddressLists {
   bool (*read_decimal)(const char* text, size_t count, Address* lanes);
   bool (*read_hex)(const char* text, size_t count, Address* lanes);
 };
 
-const AddressLists& portable_address_lists();
-// The AVX2 versions where the processor has them, otherwise the portable ones.
-const AddressLists& fastest_address_lists();
+// All give the same Log. The slower ones are for other processors, and to check the first.
+enum class ScanPath { kFastest, kAvx2, kPortable, kGeneral };
+
+// The fastest that both the path and the processor allow.
+const AddressLists& address_lists(ScanPath path);
 
 }  // namespace numaloc::omniprobe

@@ -1,7 +1,6 @@
 #include "readers/omniprobe/exact_layout.hpp"
 
 #include <algorithm>
-#include <type_traits>
 
 #include "readers/limits.hpp"
 #include "readers/omniprobe/digits.hpp"
@@ -14,55 +13,60 @@ namespace {
 constexpr ptrdiff_t kMaxFieldsBytes = 384;
 constexpr size_t kMaxOpeningBytes = kMaxRecordBytes / 2;
 
-// Word by word. Late in a long chain of tests, GCC takes a memcmp for cold code and calls it.
-template <size_t N>
-[[gnu::always_inline]] inline bool skip(const char*& at, const char (&literal)[N]) {
-  constexpr size_t kSize = N - 1;
-  using Word = std::conditional_t < kSize<8, uint32_t, uint64_t>;
-  static_assert(kSize >= sizeof(Word));
-  Word differing = 0;
-#pragma GCC unroll 4
-  for (size_t next = 0; next < kSize; next += sizeof(Word)) {
-    const size_t offset = std::min(next, kSize - sizeof(Word));
-    Word found, wanted;
-    std::memcpy(&found, at + offset, sizeof(Word));
-    std::memcpy(&wanted, literal + offset, sizeof(Word));
-    differing |= found ^ wanted;
-  }
-  if (differing != 0) [[unlikely]]
-    return false;
-  at += kSize;
-  return true;
+// The compiler's generic vectors: SSE2 or NEON.
+using Sixteen = uint64_t __attribute__((vector_size(16)));
+
+Sixteen load_sixteen(const char* text) {
+  Sixteen bytes;
+  std::memcpy(&bytes, text, sizeof bytes);
+  return bytes;
 }
 
+bool is_zero(Sixteen bytes) { return (bytes[0] | bytes[1]) == 0; }
+
 // For 16 bytes or more. A call of memcmp costs more than this whole comparison.
-bool same_bytes(const char* a, const char* b, size_t size) {
-  const auto differing = [&](size_t at) {
-    return (load_word(a + at) ^ load_word(b + at)) |
-           (load_word(a + at + 8) ^ load_word(b + at + 8));
-  };
+[[gnu::always_inline]] inline Sixteen difference(const char* a, const char* b, size_t size) {
+  Sixteen differing = load_sixteen(a + size - 16) ^ load_sixteen(b + size - 16);
   for (size_t at = 0; at + 16 < size; at += 16) {
-    if (differing(at) != 0) return false;
+    differing |= load_sixteen(a + at) ^ load_sixteen(b + at);
   }
-  return differing(size - 16) == 0;
+  return differing;
+}
+
+// Moves past what should be `literal`. Differences are gathered, so that one branch checks many.
+template <size_t N>
+[[gnu::always_inline]] inline void pass(const char*& at, const char (&literal)[N],
+                                        Sixteen& differing) {
+  constexpr size_t kSize = N - 1;
+  static_assert(kSize > 8);
+  if constexpr (kSize >= 16) {
+    differing |= difference(at, literal, kSize);
+  } else {
+    constexpr int kSpareBits = 8 * (16 - kSize);
+    const Sixteen wanted = {load_word(literal), load_word(literal + kSize - 8) >> kSpareBits};
+    differing |= (load_sixteen(at) ^ wanted) & Sixteen{UINT64_MAX, UINT64_MAX >> kSpareBits};
+  }
+  at += kSize;
 }
 
 // Up to 9 digits. Most have a length that the branch predictor learns, which beats measuring it.
 template <size_t N>
 [[gnu::always_inline]] inline bool read_small(const char*& at, const char (&key)[N],
-                                              uint32_t& value) {
-  if (!skip(at, key) || !is_digit(*at)) [[unlikely]]
+                                              uint32_t& value, Sixteen& differing) {
+  pass(at, key, differing);
+  const auto digit_at = [&](int index) { return static_cast<uint8_t>(at[index]) - uint32_t{'0'}; };
+  uint32_t sum = digit_at(0);
+  if (sum > 9) [[unlikely]]
     return false;
-  uint32_t sum = static_cast<uint32_t>(*at++ - '0');
-  for (int digits = 1; digits < 9 && is_digit(*at); ++digits) {
-    sum = sum * 10 + static_cast<uint32_t>(*at++ - '0');
-  }
+  int digits = 1;
+  for (; digits < 9 && digit_at(digits) <= 9; ++digits) sum = sum * 10 + digit_at(digits);
+  at += digits;
   value = sum;
   return true;
 }
 
 // Up to 19 digits.
-bool read_large(const char*& at, uint64_t& value) {
+[[gnu::always_inline]] inline bool read_large(const char*& at, uint64_t& value) {
   const char* const start = at;
   uint64_t sum = 0;
   if (const uint64_t first = digit_values(load_word(at)); non_digits(first) == 0) {
@@ -76,7 +80,7 @@ bool read_large(const char*& at, uint64_t& value) {
 
 }  // namespace
 
-bool ExactLayout::learn_opening(const char* at, const char* end) {
+[[gnu::noinline]] bool ExactLayout::learn_opening(const char* at, const char* end) {
   std::string_view text(at, std::min<size_t>(end - at, kMaxOpeningBytes));
   if (!take(text, R"({"kernel_name": ")")) return false;
   const auto is_plain = [](char c) { return c != '"' && c != '\\' && c != '\n'; };
@@ -97,7 +101,7 @@ bool ExactLayout::learn_opening(const char* at, const char* end) {
 
 const char* ExactLayout::read_fields(const char* at, const char* end, Record& record) {
   const bool repeated = !opening_.empty() && end - at >= std::ssize(opening_) &&
-                        same_bytes(at, opening_.data(), opening_.size());
+                        is_zero(difference(at, opening_.data(), opening_.size()));
   if (!repeated && !learn_opening(at, end)) return nullptr;
   at += opening_.size();
   if (end - at < kMaxFieldsBytes) return nullptr;
@@ -106,31 +110,38 @@ const char* ExactLayout::read_fields(const char* at, const char* end, Record& re
   record.has_dispatch = true;
   record.exec = exec_;
   record.num_lanes = 0;
-  if (!(read_large(at, record.timestamp) && read_small(at, R"(,"dwarf_line": )", record.line) &&
-        read_small(at, R"(,"dwarf_column": )", record.column) &&
-        read_small(at, R"(,"block_idx_x": )", record.workgroup[0]) &&
-        read_small(at, R"(,"block_idx_y": )", record.workgroup[1]) &&
-        read_small(at, R"(,"block_idx_z": )", record.workgroup[2]) &&
-        read_small(at, R"(,"wave_num": )", record.wave) &&
-        read_small(at, R"(,"xcc_id": )", record.xcc) &&
-        read_small(at, R"(,"se_id": )", record.se) && read_small(at, R"(,"cu_id": )", record.cu) &&
-        read_small(at, R"(,"active_lane_count": )", record.active_lanes) &&
-        skip(at, R"(,"user_type": 0,"op_type": ")"))) {
+  Sixteen differing = {};
+  const auto field = [&](const auto& key, uint32_t& value) __attribute__((always_inline)) {
+    return read_small(at, key, value, differing);
+  };
+  if (!(read_large(at, record.timestamp) && field(R"(,"dwarf_line": )", record.line) &&
+        field(R"(,"dwarf_column": )", record.column) &&
+        field(R"(,"block_idx_x": )", record.workgroup[0]) &&
+        field(R"(,"block_idx_y": )", record.workgroup[1]) &&
+        field(R"(,"block_idx_z": )", record.workgroup[2]) &&
+        field(R"(,"wave_num": )", record.wave) && field(R"(,"xcc_id": )", record.xcc) &&
+        field(R"(,"se_id": )", record.se) && field(R"(,"cu_id": )", record.cu) &&
+        field(R"(,"active_lane_count": )", record.active_lanes))) {
     return nullptr;
   }
-  if (skip(at, R"(read")")) {
+  static constexpr char kRead[] = R"(,"user_type": 0,"op_type": "read")";
+  static constexpr char kWrite[] = R"(,"user_type": 0,"op_type": "write")";
+  if (at[sizeof kRead - 2] == '"') {
+    pass(at, kRead, differing);
     record.operation = static_cast<uint32_t>(Operation::kRead);
-  } else if (skip(at, R"(write")")) {
-    record.operation = static_cast<uint32_t>(Operation::kWrite);
   } else {
-    return nullptr;
+    pass(at, kWrite, differing);
+    record.operation = static_cast<uint32_t>(Operation::kWrite);
   }
+  if (!is_zero(differing)) return nullptr;
   return record.wave < kMaxWaves && record.active_lanes - 1 < kMaxLanes ? at : nullptr;
 }
 
 const char* ExactLayout::read_addresses(const char* at, const char* end, Record& record) const {
   if (*at == '}') return at + 1;
-  if (!skip(at, R"(,"addresses": [)")) return nullptr;
+  Sixteen differing = {};
+  pass(at, R"(,"addresses": [)", differing);
+  if (!is_zero(differing)) return nullptr;
   const size_t count = record.num_lanes = record.active_lanes;
   const size_t fixed_bytes = count * kDecimalItemBytes;
   if (static_cast<size_t>(end - at) > fixed_bytes && at[fixed_bytes] == '}' &&

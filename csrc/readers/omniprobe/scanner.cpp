@@ -38,10 +38,7 @@ bool is_remnant(std::string_view line) {
 class Scanner {
  public:
   Scanner(std::string_view text, const ScanOptions& options)
-      : text_(text),
-        options_(options),
-        lists_(options.path == ScanPath::kFastest ? fastest_address_lists()
-                                                  : portable_address_lists()) {}
+      : text_(text), options_(options), lists_(address_lists(options.path)) {}
 
   Log run() && {
     const bool general_only = options_.path == ScanPath::kGeneral;

@@ -2,12 +2,10 @@
 
 #include <functional>
 
+#include "readers/omniprobe/address_lists.hpp"
 #include "readers/omniprobe/log.hpp"
 
 namespace numaloc::omniprobe {
-
-// All three give the same Log. The slower two are for other processors, and to check the first.
-enum class ScanPath { kFastest, kPortable, kGeneral };
 
 struct ScanOptions {
   ScanPath path = ScanPath::kFastest;

@@ -1,6 +1,6 @@
 #include "readers/recording/recorder.hpp"
 
-#include "readers/avx2.hpp"
+#include "readers/avx.hpp"
 #include "trace/program_builder.hpp"
 
 namespace numaloc {
@@ -54,25 +54,41 @@ std::span<const Address> keep_global(std::span<const Address> lanes, Address* ke
 [[gnu::always_inline]] inline bool have_offsets(std::span<const Address> lanes,
                                                 const Address* offsets) {
   Address differing = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (size_t lane = 0; lane < lanes.size(); ++lane) {
     differing |= (lanes[lane] - lanes[0]) ^ offsets[lane];
   }
   return differing == 0;
 }
 
+#if defined(__x86_64__)
 NUMALOC_AVX2 bool have_offsets_avx2(std::span<const Address> lanes, const Address* offsets) {
   return have_offsets(lanes, offsets);
+}
+
+NUMALOC_AVX512 bool have_offsets_avx512(std::span<const Address> lanes, const Address* offsets) {
+  // With its length known, a full wave takes eight steps and no loop.
+  return lanes.size() == kMaxLanes ? have_offsets(lanes.first(kMaxLanes), offsets)
+                                   : have_offsets(lanes, offsets);
+}
+#endif
+
+[[gnu::noinline]] uint32_t intern_wave(Recording& recording, const WaveKey& wave) {
+  return recording.waves.intern(wave);
 }
 
 }  // namespace
 
 bool Recorder::LastShape::fits(std::span<const Address> lanes) const {
-  return lanes.size() == num_lanes &&
-         (has_avx2() ? have_offsets_avx2(lanes, offsets) : have_offsets(lanes, offsets));
+  if (lanes.size() != num_lanes) return false;
+#if defined(__x86_64__)
+  if (has_avx512()) return have_offsets_avx512(lanes, offsets);
+  if (has_avx2()) return have_offsets_avx2(lanes, offsets);
+#endif
+  return have_offsets(lanes, offsets);
 }
 
-uint32_t Recorder::id_of(const WaveKey& wave, Recording& recording) {
+inline uint32_t Recorder::id_of(const WaveKey& wave, Recording& recording) {
   const auto [x, y, z] = wave.workgroup;
   uint32_t& id =
       recent_waves_[(x * 0x9e3779b1 + y * 0x85ebca77 + z * 0xc2b2ae3d + wave.wave * 0x27d4eb2f) >>
@@ -80,7 +96,7 @@ uint32_t Recorder::id_of(const WaveKey& wave, Recording& recording) {
   const std::vector<WaveKey>& known = recording.waves.items;
   if (id >= known.size() || known[id].wave != wave.wave || known[id].workgroup[0] != x ||
       known[id].workgroup[1] != y || known[id].workgroup[2] != z) {
-    id = recording.waves.intern(wave);
+    id = intern_wave(recording, wave);
   }
   return id;
 }

@@ -10,8 +10,9 @@ SEARCH_BYTES: int
 
 class ScanPath(Enum):
     FASTEST = 0
-    PORTABLE = 1
-    GENERAL = 2
+    AVX2 = 1
+    PORTABLE = 2
+    GENERAL = 3
 
 class Log:
     """A log or a piece of one; csrc/readers/omniprobe/log.hpp describes it. Picklable."""

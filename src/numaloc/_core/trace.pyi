@@ -22,6 +22,9 @@ class Program:
     def num_records(self) -> int: ...
     @property
     def workgroup_ids(self) -> NDArray[np.uint64]: ...
+    @property
+    def records_by_workgroup(self) -> NDArray[np.uint64]:
+        """A measure of work, which tells working workgroups from those that exit early."""
 
 class ProgramBuilder:
     def __init__(self) -> None: ...

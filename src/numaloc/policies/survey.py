@@ -15,7 +15,7 @@ from numaloc.errors import LimitError
 from numaloc.machines import Machine
 from numaloc.policies.hypergraph import Amounts, Hypergraph, WeightedMap
 from numaloc.policies.plan import Placement, Rule
-from numaloc.sharing.maps import AccessMap, map_operands, records_by_workgroup
+from numaloc.sharing.maps import AccessMap, map_operands
 from numaloc.support.units import format_bytes
 from numaloc.trace.model import Dispatch, Trace
 
@@ -47,7 +47,7 @@ class Launch:
     @cached_property
     def work(self) -> Amounts:
         """By workgroup, its number of records."""
-        return records_by_workgroup(self.dispatch).astype(np.float64)
+        return self.dispatch.program.records_by_workgroup.astype(np.float64)
 
     @cached_property
     def typical_work(self) -> float:

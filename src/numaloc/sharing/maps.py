@@ -128,8 +128,3 @@ def map_operands(
     label = "Mapping operands"
     (mapper,) = run_all(lambda each, at: operand_mapper(each, at, rule), [dispatch], label=label)
     return tuple(run_all(mapper, range(len(dispatch.operands)), label=label, threads=threads))
-
-
-def records_by_workgroup(dispatch: Dispatch) -> NDArray[np.uint64]:
-    """A measure of each workgroup's work, which tells working ones from those that exit early."""
-    return footprint.count_records(dispatch.program)
