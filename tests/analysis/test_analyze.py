@@ -176,3 +176,8 @@ def test_gate(condition, fails):
 def test_a_gate_that_cannot_be_checked_is_an_error(condition, message):
     with pytest.raises(numaloc.InputError, match=message):
         analysed(slices(lambda w: w), simulate=False).failures(condition)
+
+
+def test_a_bare_number_is_the_workgroup_at_that_x():
+    trace = Trace((slices(lambda w: w // 4, grid=(4, 4, 1)),))
+    assert [view.linear_id for view in numaloc.inspect(trace, 3).dispatches] == [3]

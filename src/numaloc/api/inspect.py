@@ -38,16 +38,17 @@ class Inspection(Result):
 
 def inspect(
     source: Source,
-    workgroup: Sequence[int] = (0, 0, 0),
+    workgroup: int | Sequence[int] = (0, 0, 0),
     *,
     extent: Extent = "width",
     gap_bytes: int = 0,
     threads: int | None = None,
 ) -> Inspection:
     """The strides and chunks of the workgroup at (x, y, z), and its overlap with every other."""
-    if not 1 <= len(workgroup) <= 3:
+    place = tuple(workgroup) if isinstance(workgroup, Iterable) else (workgroup,)
+    if not 1 <= len(place) <= 3:
         raise InputError(f"a workgroup is X, X,Y or X,Y,Z, not {workgroup}")
-    x, y, z = (*workgroup, 0, 0)[:3]
+    x, y, z = (*place, 0, 0)[:3]
     rule = ChunkRule(extent, gap_bytes)
     trace = with_operands(as_trace(source, threads=threads), threads)
     views = tuple(
