@@ -55,6 +55,11 @@ def test_public_names_resolve_and_no_module_hides_one():
     assert set(numaloc.__all__) & set(DEPTH) == {"kernels"}
 
 
+def test_the_command_can_start_reading_before_numpy_is_imported():
+    code = "import numaloc.cli.analyze, sys; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_an_analysis_imports_nothing_heavy():
     code = "import numaloc, sys; numaloc.analyze('workload:softmax'); print(*sys.modules)"
     loaded = subprocess.run(

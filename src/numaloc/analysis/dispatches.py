@@ -18,7 +18,7 @@ from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.sharing.footprints import add_footprints
 from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
-from numaloc.sharing.maps import ChunkRule, Mapper, operand_mapper, records_by_workgroup
+from numaloc.sharing.maps import ChunkRule, Mapper, operand_mapper
 from numaloc.sharing.operand_study import study_operand
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Operand, Operation, Trace
@@ -36,7 +36,6 @@ _Key = tuple[Program, tuple[Operand, ...], bytes]
 class _Prepared(NamedTuple):
     exact: Mapper
     chunked: Mapper | None
-    work: NDArray[np.uint64]
 
 
 class _Studied(NamedTuple):
@@ -100,8 +99,10 @@ class SharingAnalyser:
         ready = run_all(self._prepare, indices, label=_LABEL, threads=self.threads)
         prepared = dict(zip(indices, ready, strict=True))
         tasks = [(index, at) for index in indices for at in range(len(operands[index]))]
-        # Largest first, so that no core is left waiting for a long one at the end.
-        tasks.sort(key=lambda task: operands[task[0]][task[1]].size_bytes, reverse=True)
+        # The largest start first, so that no core waits for one at the end. The smallest are mostly
+        # Python, and go between them, while the other cores are in C++.
+        tasks.sort(key=lambda task: operands[task[0]][task[1]].size_bytes)
+        tasks = [tasks[at // 2 if at % 2 else -1 - at // 2] for at in range(len(tasks))]
         results = run_all(
             lambda task, progress: self._study(*task, prepared[task[0]], progress),
             tasks,
@@ -119,7 +120,6 @@ class SharingAnalyser:
         return _Prepared(
             operand_mapper(dispatch, progress),
             None if self.rule == ChunkRule() else operand_mapper(dispatch, progress, self.rule),
-            records_by_workgroup(dispatch),
         )
 
     def _study(
@@ -129,7 +129,7 @@ class SharingAnalyser:
         exact = prepared.exact(position, progress)
         chunked = prepared.chunked(position, progress) if prepared.chunked else exact
         sharing, subgroups, _, local_bytes = study_operand(
-            exact, chunked, prepared.work, partitions, self._placement
+            exact, chunked, exact.dispatch.program.records_by_workgroup, partitions, self._placement
         )
         locality = describe_locality(local_bytes, sharing, self.machine)
         operand = exact.operand

@@ -15,8 +15,6 @@ from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec, load_machine
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
-from numaloc.report import exports
-from numaloc.report.tables import Table
 from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
 from numaloc.simulation.options import SimulationOptions, assumptions
@@ -24,6 +22,7 @@ from numaloc.trace.model import Dispatch, Trace
 
 if TYPE_CHECKING:
     from numaloc.report.html.blocks import Page
+    from numaloc.report.tables import Table
     from numaloc.report.terminal.common import Block
 
 
@@ -56,14 +55,18 @@ class Analysis(ResultWithPage):
 
         return analysis_blocks(self.machine, self.dispatches, self.capacity, self.assumptions)
 
-    def _tables(self) -> Mapping[str, Callable[[], Table]]:
+    def _tables(self) -> Mapping[str, Callable[[], "Table"]]:
+        from numaloc.report import exports
+
         return {
             "operands": lambda: exports.operands_table(self.dispatches),
             "counters": self._counters,
             "chunks": lambda: exports.all_chunks_table(self._trace, self._rule),
         }
 
-    def _counters(self) -> Table:
+    def _counters(self) -> "Table":
+        from numaloc.report import exports
+
         if not any(each.simulation for each in self.dispatches):
             raise InputError("counters come from the simulator; leave out --no-simulate")
         return exports.counters_table(self.dispatches)

@@ -1,4 +1,5 @@
 import importlib
+import os
 import sys
 import threading
 from typing import Any
@@ -52,11 +53,14 @@ def command(
         for condition in fail_if:
             Condition.parse(condition)  # a mistake here fails before any reading
     model = load_machine(machine)
-    # Reading runs in C++ without the GIL, so what comes after it is imported meanwhile.
+    # Reading a file runs in C++ without the GIL, so what comes after it is imported meanwhile.
+    # Other sources import NumPy themselves, and two threads that do so at once can fail.
     importing = threading.Thread(target=_import_analysis, args=(as_json,))
-    importing.start()
+    if scheduler is None and os.path.isfile(source):  # noqa: PTH113
+        importing.start()
     trace = open_trace(source, scheduler=scheduler)
-    importing.join()
+    if importing.is_alive():
+        importing.join()
     result = numaloc.analyze(trace, model, **arguments)
     failures = [each for condition in fail_if for each in result.failures(condition)]
     export(result)

@@ -45,4 +45,6 @@ def in_words(names: Sequence[str]) -> str:
 
 def printable(text: str) -> str:
     """Users' text with control characters spelt out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

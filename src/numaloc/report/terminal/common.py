@@ -6,7 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import IO
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.measure import Measurement
+from rich.padding import Padding
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +20,25 @@ Block = RenderableType
 BLANK = Text()
 
 _WIDTH_COLUMNS = 100
+
+
+class _Cell:
+    """rich takes three times as long over a padded `Text`, however short."""
+
+    def __init__(self, text: str, gap_columns: int) -> None:
+        self._text, self._gap_columns = printable(text), gap_columns
+        self._columns = cell_len(self._text) + gap_columns
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(self._gap_columns + 1, self._columns)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        spare_columns = options.max_width - self._columns
+        if spare_columns < 0:
+            yield Padding(Text(self._text), (0, 0, 0, self._gap_columns))
+        else:
+            indent = self._gap_columns + spare_columns * (options.justify == "right")
+            yield Segment(" " * indent + self._text)
 
 
 def heading(title: str, detail: str = "") -> Block:
@@ -33,9 +56,9 @@ def paragraph(text: str, style: str = "") -> Block:
 
 
 def bullets(sentences: Iterable[str], style: str = "") -> Block:
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column()
-    grid.add_column(overflow="fold")
+    grid = Table.grid(expand=True)
+    grid.add_column(width=2)
+    grid.add_column(overflow="fold", ratio=1)
     for sentence in sentences:
         grid.add_row(Text("-", style), paragraph(sentence, style))
     return grid
@@ -48,15 +71,17 @@ def assumed(assumptions: Sequence[str]) -> list[Block]:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Block:
     """A header that starts with `>` is that of a right-aligned column. None shows as `-`."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for at, header in enumerate(headers):
         grid.add_column(
-            Text(printable(header.removeprefix(">"))),
+            _Cell(header.removeprefix(">"), at > 0),
             justify="right" if header.startswith(">") else "left",
             overflow="fold",
         )
     for row in rows:
-        grid.add_row(*(paragraph("-" if cell is None else str(cell)) for cell in row))
+        grid.add_row(
+            *(_Cell("-" if cell is None else str(cell), at > 0) for at, cell in enumerate(row))
+        )
     return grid
 
 
@@ -82,6 +107,5 @@ def render(blocks: Iterable[Block], terminal: IO[str] | None = None) -> str:
         emoji=False,
         highlight=False,
     )
-    for block in blocks:
-        console.print(block, crop=False)
+    console.print(Group(*blocks), crop=False)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
