@@ -12,6 +12,8 @@ namespace {
 
 // Scanned windows are small. This many ride out a busy spell of the thread that takes them.
 constexpr size_t kSpareSlots = 64;
+// Linux maps at least this much of a cached file at each fault.
+constexpr size_t kFaultAroundBytes = 64 << 10;
 
 void check_call(bool succeeded) {
   if (!succeeded) throw std::system_error(errno, std::generic_category());
@@ -29,13 +31,13 @@ class MappedText {
     if (static_cast<uint64_t>(status.st_size) < end) {
       throw InputError("the log shrank while it was read; wait until the tracer has finished");
     }
-    int flags = MAP_PRIVATE;
-#ifdef MAP_POPULATE
-    flags |= MAP_POPULATE;
-#endif
-    memory_ = mmap(nullptr, size_bytes_, PROT_READ, flags, descriptor,
+    memory_ = mmap(nullptr, size_bytes_, PROT_READ, MAP_PRIVATE, descriptor,
                    static_cast<off_t>(start - slack_bytes_));
     check_call(memory_ != MAP_FAILED);
+    // A prefetch of an unmapped page is dropped. MAP_POPULATE would visit every page besides.
+    for (size_t at = 0; at < size_bytes_; at += kFaultAroundBytes) {
+      [[maybe_unused]] const char touched = static_cast<const volatile char*>(memory_)[at];
+    }
   }
   MappedText(const MappedText&) = delete;
   ~MappedText() { munmap(memory_, size_bytes_); }

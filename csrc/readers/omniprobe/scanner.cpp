@@ -43,7 +43,7 @@ class Scanner {
   Log run() && {
     const bool general_only = options_.path == ScanPath::kGeneral;
     while (!text_.empty() && !log_.refusal) {
-      prefetch();
+      prefetch(text_.data());
       if (text_[0] == '\n') {
         text_.remove_prefix(1);
         ++log_.lines;
@@ -62,12 +62,12 @@ class Scanner {
   uint64_t line() const { return log_.lines + 1; }
   void move_to(const char* at) { text_.remove_prefix(static_cast<size_t>(at - text_.data())); }
 
-  const char* prefetch_goal() const {
-    return text_.data() + std::min(text_.size(), kPrefetchBytes);
+  const char* prefetch_goal(const char* reached) const {
+    return reached + std::min<size_t>(text_.data() + text_.size() - reached, kPrefetchBytes);
   }
 
-  void prefetch() {
-    const char* const goal = prefetch_goal();
+  void prefetch(const char* reached) {
+    const char* const goal = prefetch_goal(reached);
     const char* at = prefetched_;
     for (; goal - at >= kCacheLineBytes; at += kCacheLineBytes) __builtin_prefetch(at, 0, 2);
     prefetched_ = at;
@@ -83,10 +83,11 @@ class Scanner {
       ++log_.json_records;
       return true;
     }
+    prefetch(at);
     at = exact_.read_addresses(at, end, record_);
     if (!at) return false;
     move_to(at);
-    if (record_.num_lanes >= kMaxLanes / 2) prefetched_ = prefetch_goal();  // the list saw to it
+    if (record_.num_lanes >= kMaxLanes / 2) prefetched_ = prefetch_goal(at);  // the list saw to it
     accept_object();
     return true;
   }
