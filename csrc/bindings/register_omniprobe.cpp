@@ -39,7 +39,9 @@ class FileWindows {
   ~FileWindows() { close(); }
 
   std::pair<Log, uint64_t> next() {
-    auto window = without_gil([&] { return scan_ ? scan_->next() : std::nullopt; });
+    if (!scan_) throw py::stop_iteration();
+    const auto take = [&] { return scan_->next(); };
+    auto window = scan_->has_window_ready() ? take() : without_gil(take);
     if (!window) throw py::stop_iteration();
     return {std::move(window->log), window->size_bytes};
   }
@@ -52,6 +54,13 @@ class FileWindows {
   Wants wants_;
   std::optional<FileScan> scan_;
 };
+
+// A window is appended sooner than the GIL would come back from a thread that is running Python.
+void append_log(Log& log, Log& later) {
+  constexpr uint64_t kSmallLogRecords = 1 << 17;
+  const auto append = [&] { log.append(std::exchange(later, {})); };
+  later.json_records < kSmallLogRecords ? append() : without_gil(append);
+}
 
 py::list take_dispatches(Log& log) {
   py::list taken;
@@ -72,9 +81,7 @@ void register_omniprobe(py::module_ module) {
 
   py::class_<Log>(module, "Log")
       .def(py::init<>())
-      .def(
-          "append", [](Log& log, Log& later) { log.append(std::exchange(later, {})); },
-          py::call_guard<py::gil_scoped_release>())
+      .def("append", &append_log)
       .def("close", &Log::close)
       .def("take_dispatches", &take_dispatches)
       .def_readonly("damage", &Log::damage)

@@ -37,6 +37,19 @@ Program program_from(const Grid& grid, const py::dict& named) {
   return without_gil([&] { return Program(std::move(columns)); });
 }
 
+bool have_same_columns(const Program& one, const Program& other) {
+  const Columns &ours = one.columns(), &theirs = other.columns();
+  bool same = ours.grid == theirs.grid;
+  const auto bytes = []<class T>(const std::vector<T>& column) {
+    return std::string_view(reinterpret_cast<const char*>(column.data()),
+                            column.size() * sizeof(T));
+  };
+  for_each_column([&](const char*, auto member) {
+    same = same && (&one == &other || bytes(ours.*member) == bytes(theirs.*member));
+  });
+  return same;
+}
+
 py::tuple add_tiles(ProgramBuilder& builder, const Array<int64_t>& addresses,
                     const Array<bool>& active) {
   if (addresses.ndim() != 4 || active.size() != addresses.size() ||
@@ -120,6 +133,7 @@ void register_trace(py::module_ module) {
                                return py::make_tuple(grid[0], grid[1], grid[2]);
                              })
       .def_property_readonly("columns", &columns_of)
+      .def("equals", &have_same_columns)
       .def_property_readonly("num_records", &Program::num_records)
       .def_property_readonly("workgroup_ids",
                              [](const py::object& self) {

@@ -123,6 +123,11 @@ std::optional<ScannedWindow> FileScan::next() {
   return std::move(slot.window);
 }
 
+bool FileScan::has_window_ready() {
+  const std::lock_guard lock(mutex_);
+  return !slots_.empty() && slots_.front().done;
+}
+
 void FileScan::stop() {
   {
     const std::lock_guard lock(mutex_);

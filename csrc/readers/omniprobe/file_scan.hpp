@@ -36,6 +36,7 @@ class FileScan {
 
   // The windows in order, then nothing. Throws std::system_error if the file cannot be read.
   std::optional<ScannedWindow> next();
+  bool has_window_ready();
 
  private:
   struct Slot {

@@ -11,13 +11,13 @@ from numaloc.locality.remedy import Remedy
 from numaloc.sharing.footprints import Footprint, SharingClass
 from numaloc.sharing.handoffs import Handoff
 from numaloc.sharing.subgroups import Subgroups
-from numaloc.simulation.results import Simulation
 from numaloc.support.records import Record
 
-if TYPE_CHECKING:  # only runs that explain a simulation should pay for importing these
+if TYPE_CHECKING:  # only runs that simulate should pay for importing these
     from numaloc.analysis.diagnosis import Diagnosis
     from numaloc.analysis.misses import LevelMisses
     from numaloc.analysis.roofline import Roofline
+    from numaloc.simulation.results import Simulation
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class DispatchAnalysis(Record):
     operands: tuple[OperandAnalysis, ...]
     handoffs: tuple[Handoff, ...]
     capacity: Capacity
-    simulation: Simulation | None = None
+    simulation: "Simulation | None" = None
     roofline: "Roofline | None" = None
     misses: "Mapping[str, LevelMisses] | None" = None
     diagnosis: "Diagnosis | None" = None
@@ -84,7 +84,7 @@ class DispatchAnalysis(Record):
 class DispatchSimulation(Record):
     id: int
     kernel: str
-    simulation: Simulation
+    simulation: "Simulation"
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """A dispatch's verdict in plain sentences: what crosses, what that costs, what would mend it."""
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from numaloc.analysis.capacity import describe_spill
 from numaloc.analysis.results import DispatchAnalysis
 from numaloc.machines import Machine
 from numaloc.sharing.handoffs import Handoff
-from numaloc.simulation.results import Simulation
 from numaloc.support.units import format_bytes, format_seconds, in_words, plural
 from numaloc.trace.model import Trace
+
+if TYPE_CHECKING:
+    from numaloc.simulation.results import Simulation
 
 _NEGLIGIBLE_SLOWDOWN = 1.02
 _MAJOR_SHARE = 0.8
@@ -46,7 +49,7 @@ def inference_notes(trace: Trace) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def describe_cost(simulation: Simulation) -> str:
+def describe_cost(simulation: "Simulation") -> str:
     crossing = f"{format_bytes(simulation.remote_bytes)} cross between partitions"
     if not simulation.remote_bytes:
         crossing = "Nothing crosses between partitions"

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from numaloc.analysis.capacity import Capacity, fit, joint_working_set
 from numaloc.analysis.dispatches import SharingAnalyser
-from numaloc.analysis.gate import Condition
 from numaloc.analysis.results import DispatchAnalysis
 from numaloc.analysis.verdict import inference_notes, verdict
 from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
@@ -42,6 +41,8 @@ class Analysis(ResultWithPage):
 
     def failures(self, condition: str) -> list[str]:
         """A sentence for each dispatch that meets a condition such as `"slowdown>1.3"`."""
+        from numaloc.analysis.gate import Condition
+
         return Condition.parse(condition).failures(self.dispatches)
 
     def _page(self) -> "Page":

@@ -72,6 +72,7 @@ def command(
 
 
 def _import_analysis(as_json: bool) -> None:
+    importlib.import_module("numpy")  # whole, before any part of it: the reader may import it too
     importlib.import_module("numaloc.api.analyze")
     if not as_json:
         importlib.import_module("numaloc.report.terminal.analysis")

@@ -9,14 +9,10 @@ from numaloc.trace import tracez
 from numaloc.trace.launches import Launches, read_launches
 from numaloc.trace.model import Selection, Trace
 from numaloc.trace.reading import ReadOptions
+from numaloc.trace.signatures import is_accelsim
 from numaloc.trace.source import Source
 
-_HEADER = re.compile(rb"(?:\A|\n)[ \t]*-kernel name *=")
 _HEADER_LINES = re.compile(rb"(?:[ \t\r]*(?:-.*)?\n)*")
-
-
-def recognises(head: bytes) -> bool:
-    return _HEADER.search(head, 0, 4096) is not None
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
@@ -35,7 +31,7 @@ def read_kernel(source: Source, options: ReadOptions, progress: Progress | None 
 def is_wanted(source: Source, selection: Selection) -> bool:
     """Decided from the header alone, so that an unwanted file is not even decompressed."""
     header = _HEADER_LINES.match(source.head)
-    if not header or not recognises(header[0]):
+    if not header or not is_accelsim(header[0]):
         return True
     reader = AccelSimReader(selection.wants)
     reader.feed(header[0])

@@ -1,39 +1,34 @@
-"""The table of trace formats. A format is a module here and one entry below."""
+"""The table of trace formats. A format is a module here, a signature and one entry below."""
 
 import codecs
+import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Protocol
 
 from numaloc.errors import InputError
-from numaloc.trace import accelsim, kernelslist, nloc, nvbit, omniprobe
+from numaloc.trace import signatures
 from numaloc.trace.model import Trace
 from numaloc.trace.reading import NotATraceError, ReadOptions
 from numaloc.trace.source import Source
 
 
-@dataclass(frozen=True)
-class Format:
-    """`recognises` is given `Source.head`. `read_folder` returns None for another's folder."""
-
-    recognises: Callable[[bytes], bool]
-    read: Callable[[Source, ReadOptions], Trace]
-    read_folder: Callable[[Path, ReadOptions], Trace | None] = lambda folder, options: None
+class Reader(Protocol):
+    def read(self, source: Source, options: ReadOptions) -> Trace: ...
 
 
-# Tried in order. Omniprobe is last and takes any text, since it may follow console output.
-FORMATS: tuple[Format, ...] = (
-    Format(nloc.recognises, nloc.read),
-    Format(accelsim.recognises, accelsim.read),
-    Format(kernelslist.recognises, kernelslist.read, kernelslist.read_folder),
-    Format(nvbit.recognises, nvbit.read),
-    Format(omniprobe.recognises, omniprobe.read),
-)
+# By module, and tried in order. Omniprobe is last, since it takes any text.
+FORMATS: dict[str, Callable[[bytes], bool]] = {
+    "nloc": signatures.is_nloc,
+    "accelsim": signatures.is_accelsim,
+    "kernelslist": signatures.is_kernelslist,
+    "nvbit": signatures.is_nvbit,
+    "omniprobe": signatures.may_be_omniprobe,
+}
 
 _CONTAINERS = {"zip": (0, b"PK\x03\x04"), "bzip2": (0, b"BZh9"), "tar": (257, b"ustar")}
 
 
-def format_of(source: Source) -> Format:
+def reader_of(source: Source) -> Reader:
     head, name = source.head, source.name
     if not head:
         raise NotATraceError(f"{name} is empty; check that the tracer ran and wrote to it")
@@ -42,9 +37,9 @@ def format_of(source: Source) -> Format:
     for kind, (offset, magic) in _CONTAINERS.items():
         if head.startswith(magic, offset):
             raise NotATraceError(f"{name} is a {kind} archive; unpack it first")
-    for candidate in FORMATS:
-        if candidate.recognises(head):
-            return candidate
+    for module, recognises in FORMATS.items():
+        if recognises(head):
+            return importlib.import_module(f"numaloc.trace.{module}")
     raise NotATraceError(
         f"{name} is a binary file, not a trace; numaloc reads Omniprobe, Accel-Sim and NVBit logs "
         "(plain, gzip, zstd or xz) and .nloc files"

@@ -19,15 +19,8 @@ from numaloc.trace.operands_file import touched_operands
 from numaloc.trace.reading import ReadOptions, archive_warnings, natural_order
 from numaloc.trace.source import Source, open_source
 
-_FIRST_LINE = re.compile(
-    rb"\s*+(?:#.*+\s*+)*+(?:(?:Memcpy|cudaMalloc)\w*, *0x|(?:\./)?kernel\S*\.trace)"
-)
 _KERNEL_FILE = re.compile(r"(?P<launch>kernel[^/]*?)\.trace[gz]?(?:\.(?:xz|gz|zst))?")
 _BUFFER = re.compile(r"(MemcpyHtoD|cudaMalloc)\w*, *(0x[0-9a-fA-F]{1,16}), *([0-9]{1,20})(?:,.*)?")
-
-
-def recognises(head: bytes) -> bool:
-    return _FIRST_LINE.match(head) is not None
 
 
 def read(source: Source, options: ReadOptions) -> Trace:

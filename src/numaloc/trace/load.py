@@ -13,7 +13,7 @@ from numaloc.support.files import StrPath
 from numaloc.support.progress import thread_count
 from numaloc.support.units import plural
 from numaloc.trace import omniprobe
-from numaloc.trace.formats import FORMATS, format_of
+from numaloc.trace.formats import reader_of
 from numaloc.trace.model import Operand, Selection, Trace
 from numaloc.trace.operands_file import checked_operands, read_operands, with_given_operands
 from numaloc.trace.reading import NotATraceError, ReadOptions, archive_warnings, natural_order
@@ -84,7 +84,7 @@ def byte_ranges(path: StrPath, count: int) -> list[tuple[int, int]] | None:
     if not Path(path).is_file():
         return None
     with open_source(path) as source:
-        if source.compressed or not source.size_bytes or format_of(source).read != omniprobe.read:
+        if source.compressed or not source.size_bytes or reader_of(source) is not omniprobe:
             return None
         return list(pairwise(source.size_bytes * part // count for part in range(count + 1)))
 
@@ -92,7 +92,7 @@ def byte_ranges(path: StrPath, count: int) -> list[tuple[int, int]] | None:
 def read_file(path: StrPath, options: ReadOptions) -> Trace:
     with open_source(path) as source:
         try:
-            trace = format_of(source).read(source, options)
+            trace = reader_of(source).read(source, options)
         except InputError as error:
             if source.fault is None:
                 raise
@@ -116,11 +116,12 @@ def read_folder(
     options: ReadOptions,
     read_files: Callable[[list[Path], ReadOptions], list[Trace | None]] = _read_each,
 ) -> Trace:
+    from numaloc.trace import kernelslist
+
     with reading(str(folder)):
         files = sorted((path for path in folder.iterdir() if path.is_file()), key=natural_order)
-    for candidate in FORMATS:
-        if (trace := candidate.read_folder(folder, options)) is not None:
-            return trace
+    if (trace := kernelslist.read_folder(folder, options)) is not None:
+        return trace
     files = [path for path in files if not path.name.startswith(".")]
     found = read_files(files, options)
     traces = [trace for trace in found if trace is not None]

@@ -19,9 +19,9 @@ from numaloc.support.units import format_bytes
 from numaloc.trace.model import Dispatch, Operand, Resources, Selection, Trace
 from numaloc.trace.reading import ReadOptions
 from numaloc.trace.seekable import open_seekable
+from numaloc.trace.signatures import NLOC_MAGIC
 from numaloc.trace.source import Source
 
-MAGIC = b"\x89NLOC\r\n\x1a"
 VERSION = 1
 MAX_SECTION_BYTES = 16 << 30  # of the index or one payload, decompressed
 
@@ -87,13 +87,8 @@ def write_nloc(trace: Trace, stream: BinaryIO, threads: int | None = None) -> No
     )
     # The standard library's JSON, because it can spell file names that are not valid Unicode.
     packed_index = _compress(json.dumps(msgspec.to_builtins(index, enc_hook=int)).encode())
-    stream.write(_HEADER.pack(MAGIC, VERSION, zlib.crc32(packed_index), len(packed_index)))
+    stream.write(_HEADER.pack(NLOC_MAGIC, VERSION, zlib.crc32(packed_index), len(packed_index)))
     stream.writelines([packed_index, *payloads])
-
-
-def recognises(head: bytes) -> bool:
-    # Only the letters, so that a file whose line ends were converted is reported as damaged.
-    return head.startswith(MAGIC[:5])
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
@@ -171,7 +166,7 @@ def _unpack(frame: bytes, progress: Progress) -> Program:
 
 def _read_index(stream: BinaryIO, source: str) -> _Index:
     magic, version, crc32, size_bytes = _HEADER.unpack(_read(stream, _HEADER.size))
-    if magic != MAGIC or version == 0:
+    if magic != NLOC_MAGIC or version == 0:
         raise _DamageError("its header is wrong")
     if version > VERSION:
         raise InputError(

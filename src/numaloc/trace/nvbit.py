@@ -1,19 +1,10 @@
 """The standard output of NVBit's mem_trace tool."""
 
-import re
-
 from numaloc._core.nvidia import NvbitReader
 from numaloc.trace.launches import read_launches
 from numaloc.trace.model import Selection, Trace
 from numaloc.trace.reading import NotATraceError, ReadOptions
 from numaloc.trace.source import Source
-
-_MARKS = (b"MEMTRACE: CTX ", b"NVBit (NVidia Binary Instrumentation Tool")
-_OLD_FORM = re.compile(rb" - (?:warp \d+ - [A-Z]|grid size \d+,\d+,\d+ - block size )")
-
-
-def recognises(head: bytes) -> bool:
-    return any(mark in head for mark in _MARKS) or _OLD_FORM.search(head) is not None
 
 
 def read(source: Source, options: ReadOptions) -> Trace:

@@ -31,11 +31,6 @@ class LogPart:
     size_bytes: int
 
 
-def recognises(head: bytes) -> bool:
-    """Any text: records can follow any amount of console output."""
-    return b"\0" not in head[:1024] or b'"block_idx_x"' in head
-
-
 def read(source: Source, options: ReadOptions) -> Trace:
     threads = thread_count(options.threads)
     with ExitStack() as stack:

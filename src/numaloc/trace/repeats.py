@@ -16,13 +16,6 @@ def shared_programs(programs: Iterable[Program]) -> Iterator[Program]:
     for program in programs:
         ops = program.columns["ops"]
         key = program.grid, program.num_records, ops[:: len(ops) // _SAMPLED_OPS + 1].tobytes()
-        if not _same_columns(latest.setdefault(key, program), program):
+        if not latest.setdefault(key, program).equals(program):
             latest[key] = program
         yield latest[key]
-
-
-def _same_columns(one: Program, other: Program) -> bool:
-    return one is other or all(
-        ours.tobytes() == theirs.tobytes()
-        for ours, theirs in zip(one.columns.values(), other.columns.values(), strict=True)
-    )
