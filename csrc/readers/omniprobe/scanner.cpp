@@ -71,6 +71,9 @@ class Scanner {
     const char* at = prefetched_;
     for (; goal - at >= kCacheLineBytes; at += kCacheLineBytes) __builtin_prefetch(at, 0, 2);
     prefetched_ = at;
+    // A line that is left out costs as much as a tenth of the scan.
+    __builtin_prefetch(at, 0, 2);
+    __builtin_prefetch(goal, 0, 2);
   }
 
   bool take_exact_object() {
