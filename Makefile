@@ -18,6 +18,7 @@ $(PYTHON):
 
 .venv/.installed: $(SOURCES) | $(PYTHON)
 	$(PIP) --config-settings=build-dir=build/release --editable '.[test]'
+	$(PYTHON) -m compileall -q src
 	touch $@
 
 # The packages of the extras named in $(1), without building numaloc again.

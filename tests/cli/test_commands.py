@@ -92,7 +92,7 @@ def test_the_gate_sets_the_exit_code_and_still_prints_the_result():
         (("analyze", LOG, "--export", "operands"), "TABLE=FILE"),
         (("advise", LOG, "--replicate-budget", "5"), "could mean 5% or 500%"),
         (("advise", LOG, "--save-plan", "--json"), "where the name of a file to write should"),
-        (("analyze", LOG, "--html", "--json"), "takes the name of a file"),
+        (("analyze", LOG, "--html", "--json"), "the name of a file to write"),
         (("simulate", LOG, "--plan", "binding"), "binding: No such file"),
         (("study", "--memory-limit", "1MB"), "more than --memory-limit 1 MB"),
         (("analyze", LOG, "--dispatch", "9"), "no dispatch with id 9"),

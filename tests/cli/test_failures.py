@@ -124,6 +124,14 @@ def test_a_full_standard_output_is_reported(flags):
     assert message == "error: cannot write to standard output: No space left on device"
 
 
+@needs_full_device
+@pytest.mark.parametrize("arguments", [("--help",), ("--version",), ("analyze", "--help")])
+def test_help_on_a_full_device_is_reported(arguments):
+    with Path("/dev/full").open("w") as full:
+        message = failure_of(*arguments, stdout=full)
+    assert message == "error: cannot write the output: No space left on device"
+
+
 @pytest.mark.parametrize("through_a_name", [False, True])
 def test_a_closed_pipe_is_reported(tmp_path, through_a_name):
     out = tmp_path / "out.jsonl"

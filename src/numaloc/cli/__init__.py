@@ -40,6 +40,10 @@ class _LazyGroup(click.Group):
         ).command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with exiting_cleanly():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
         with exiting_cleanly():
             super().invoke(ctx)

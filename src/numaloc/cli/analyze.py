@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import numaloc
+from numaloc.api.inputs import DEFAULT_MACHINE
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import CHECK_FAILED, show, warn
-from numaloc.machines import load_machine
 
 
 @click.command("analyze")
@@ -47,12 +47,13 @@ def command(
     **arguments: Any,
 ) -> None:
     """Who shares each tensor, how local it is, and what that costs."""
+    # Mistakes fail before any reading. The defaults hold none, so reading need not wait for them.
     if fail_if:
         from numaloc.analysis.gate import Condition
 
         for condition in fail_if:
-            Condition.parse(condition)  # a mistake here fails before any reading
-    model = load_machine(machine)
+            Condition.parse(condition)
+    model = machine if machine == DEFAULT_MACHINE else numaloc.load_machine(machine)
     # Reading a file runs in C++ without the GIL, so what comes after it is imported meanwhile.
     # Other sources import NumPy themselves, and two threads that do so at once can fail.
     importing = threading.Thread(target=_import_analysis, args=(as_json,))

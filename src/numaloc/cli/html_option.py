@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from numaloc.api.result import ResultWithPage
+from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError
-from numaloc.support.files import check_folder_of
 
 SaveHtml = Callable[[ResultWithPage], None]
 
@@ -17,13 +17,11 @@ def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
     """Before any work, which a wrong name would otherwise waste."""
     if name is None:
         return lambda result: None
-    if name.startswith("--"):
-        raise InputError(f"--html takes the name of a file, not {name}")
+    check_destination(name)
     path = Path(name)
     if path.suffix.lower() not in (".html", ".htm") and os.path.isfile(path):  # noqa: PTH113
         # Such as a trace, where FILE was forgotten.
         raise InputError(f"--html would overwrite {name}; give a name that ends in .html")
-    check_folder_of(name)
     return lambda result: result.save_html(path)
 
 

@@ -1,5 +1,6 @@
 """Results to standard output; warnings, progress and errors to standard error."""
 
+import errno
 import io
 import os
 import sys
@@ -80,6 +81,11 @@ def exiting_cleanly() -> Iterator[None]:
         yield
     except NumalocError as error:
         _fail(str(error), _BAD_INPUT)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        _discard(sys.stdout)  # click prints help by itself
+        _fail(f"cannot write the output: {error.strerror}", _BAD_INPUT)
     except MemoryError:
         _fail("out of memory; select less with --dispatch, --kernel or --first", _BAD_INPUT)
     except KeyboardInterrupt:
