@@ -148,7 +148,7 @@ def test_a_wrong_address_is_one_message(form):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = form.format(deaf.getsockname()[1])
-        script = "from numaloc.cli import main; main()"
+        script = "from numaloc.__main__ import main; main()"
         command = [sys.executable, "-c", script, "sweep", "workload:gemm", "--scheduler", address]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 2

@@ -165,7 +165,13 @@ def test_another_file_is_never_used_as_a_checkpoint(tmp_path, text, message):
 def test_ctrl_c_stops_a_running_point_and_keeps_the_finished_ones(tmp_path):
     path = tmp_path / "points.jsonl"
     arguments = ["workload:gemm", "--set", "m=192", "--set", "n=256", "--checkpoint", path]
-    command = [sys.executable, "-c", "from numaloc.cli import main; main()", "sweep", *arguments]
+    command = [
+        sys.executable,
+        "-c",
+        "from numaloc.__main__ import main; main()",
+        "sweep",
+        *arguments,
+    ]
     with subprocess.Popen([*command, "--set", "k=64,1G"], stderr=subprocess.PIPE) as process:
         try:
             while process.poll() is None and (

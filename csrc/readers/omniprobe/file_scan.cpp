@@ -7,6 +7,8 @@
 #include <system_error>
 #include <utility>
 
+#include "support/huge_pages.hpp"
+
 namespace numaloc::omniprobe {
 namespace {
 
@@ -34,6 +36,7 @@ class MappedText {
     memory_ = mmap(nullptr, size_bytes_, PROT_READ, MAP_PRIVATE, descriptor,
                    static_cast<off_t>(start - slack_bytes_));
     check_call(memory_ != MAP_FAILED);
+    prefer_huge_pages(memory_, size_bytes_);  // a log that is not cached is read in larger pieces
     // A prefetch of an unmapped page is dropped. MAP_POPULATE would visit every page besides.
     for (size_t at = 0; at < size_bytes_; at += kFaultAroundBytes) {
       [[maybe_unused]] const char touched = static_cast<const volatile char*>(memory_)[at];

@@ -1,9 +1,6 @@
 """The command line. A command is a module with a `command`, and an entry here."""
 
-import atexit
-import gc
 import importlib
-import os
 
 import click
 
@@ -59,12 +56,3 @@ def cli() -> None:
 
     SOURCE is a trace file, a folder, - for standard input, or workload:NAME.
     """
-
-
-def main() -> None:
-    # Results are many small objects with no cycles, which the default threshold keeps scanning.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    # The threads of NumPy's BLAS would spin for a tenth of a second, on the cores that read.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
-    cli(prog_name="numaloc")

@@ -3,14 +3,17 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from numaloc.api.result import ResultWithPage
 from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError
 
-SaveHtml = Callable[[ResultWithPage], None]
+if TYPE_CHECKING:
+    from numaloc.api.result import ResultWithPage
+
+SaveHtml = Callable[["ResultWithPage"], None]
 
 
 def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:

@@ -3,17 +3,19 @@
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from numaloc.api.inputs import DEFAULT_MACHINE, as_trace
-from numaloc.api.result import Result
 from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError, unknown_name
 from numaloc.support.files import check_folder_of
 from numaloc.support.units import parse_bytes
 from numaloc.trace.model import Trace
+
+if TYPE_CHECKING:
+    from numaloc.api.result import Result
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -167,7 +169,7 @@ def export_option(*tables: str) -> Decorator:
             table_suffix(path)
             check_folder_of(path)
 
-        def export(result: Result) -> None:
+        def export(result: "Result") -> None:
             for name, path in wanted:
                 check_destination(path)
                 result.table(name).save(path)

@@ -11,13 +11,9 @@ from typing import Any
 from numaloc.errors import InputError, unknown_name
 from numaloc.machines import Machine
 from numaloc.policies.parameters import Made, bind
-from numaloc.policies.placements.user import user_placement
 from numaloc.policies.plan import Placement, Plan, Schedule
-from numaloc.policies.plan_file import load_placement, load_schedules
-from numaloc.policies.schedules.user import user_schedule
 from numaloc.policies.scope import Scope
 from numaloc.policies.survey import Survey
-from numaloc.policies.user_function import UserFunction
 from numaloc.support.files import StrPath
 from numaloc.support.user_code import names_function
 from numaloc.trace.model import Trace
@@ -103,8 +99,13 @@ def _schedules(survey: Survey, spec: ScheduleSpec) -> tuple[Schedule, ...]:
         return spec.schedules
     policy = _checked("schedule", "round-robin" if spec is None else spec)
     if callable(policy) or names_function(policy):
+        from numaloc.policies.schedules.user import user_schedule
+        from numaloc.policies.user_function import UserFunction
+
         make: Callable[..., Schedule] = partial(user_schedule, UserFunction.of(policy))
     elif _names_plan(policy, SCHEDULES):
+        from numaloc.policies.plan_file import load_schedules
+
         return load_schedules(policy, survey)
     else:
         make = bind("schedule", policy, SCHEDULES)
@@ -144,11 +145,16 @@ def _placement_step(
     policy: str | Callable[..., Any], operand: str | None
 ) -> Callable[[Scope, Placement], Placement]:
     if callable(policy) or names_function(policy):
+        from numaloc.policies.placements.user import user_placement
+        from numaloc.policies.user_function import UserFunction
+
         return partial(user_placement, UserFunction.of(policy))
     if not _names_plan(policy, PLACEMENTS):
         return bind("placement", policy, PLACEMENTS)
     if operand is not None:
         raise InputError(f"a saved plan places all operands; give {policy} with no name before it")
+    from numaloc.policies.plan_file import load_placement
+
     return lambda scope, _: load_placement(policy, scope)
 
 
