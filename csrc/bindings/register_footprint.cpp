@@ -95,6 +95,7 @@ void register_program_passes(py::module_& module) {
             return without_gil([&] { return OperandForms(program, to_span(operands), progress); });
           }),
           py::keep_alive<1, 2>())
+      .def("lane_runs", &OperandForms::lane_runs)
       .def("map", &OperandForms::map, ReleaseGil());
 }
 

@@ -158,14 +158,31 @@ OperandForms::OperandForms(const Program& program, std::span<const Interval> ope
   }
 }
 
+double OperandForms::lane_runs(size_t operand) const {
+  const Forms& known = operands_.at(operand);
+  std::vector<double> by_part(known.parts.size()), by_form(known.forms.size());
+  for (uint32_t part = 0; part < by_part.size(); ++part) {
+    for (const Access& access : known.parts[part]) {
+      const auto tile = program_.tile(access.op.argument);
+      by_part[part] += static_cast<double>(access.trips) *
+                       static_cast<double>(tile.size() * program_.shape(tile[0].shape).size());
+    }
+  }
+  for (uint32_t form = 0; form < by_form.size(); ++form) {
+    for (const PlacedPart& each : known.forms[form]) by_form[form] += by_part[each.part];
+  }
+  double runs = 0;
+  for (auto at = known.members.begin(); at != known.members.end(); ++at) {
+    if (known.starts_team(at)) runs += by_form[at->form];
+  }
+  return runs;
+}
+
 AccessMap OperandForms::map(size_t operand, Progress& progress) const {
   const Forms& known = operands_.at(operand);
   const std::vector<Member>& members = known.members;
-  const auto starts_team = [&](auto at) {
-    return at == members.begin() || at->form != (at - 1)->form || at->origin != (at - 1)->origin;
-  };
   size_t all_teams = 0;
-  for (auto at = members.begin(); at != members.end(); ++at) all_teams += starts_team(at);
+  for (auto at = members.begin(); at != members.end(); ++at) all_teams += known.starts_team(at);
 
   AccessMap map(program_.num_workgroups());
   map.reserve_teams(all_teams, members.size());
@@ -177,7 +194,8 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     const auto profile = profiler.profile(first->form, origin);
     size_t teams = 0;
     auto last = first;
-    for (; last != members.end() && last->form == first->form; ++last) teams += starts_team(last);
+    for (; last != members.end() && last->form == first->form; ++last)
+      teams += known.starts_team(last);
     teams_so_far += teams;
 
     const size_t events = map.events().size() + teams * profile.size();
@@ -195,7 +213,7 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     }
     for (; first != last; ++first) {
       team.push_back(first->workgroup);
-      if (first + 1 != last && !starts_team(first + 1)) continue;
+      if (first + 1 != last && !known.starts_team(first + 1)) continue;
       map.add_team(team, profile, first->origin - origin, known.bytes);
       team.clear();
       progress.advance();

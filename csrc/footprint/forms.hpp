@@ -22,6 +22,9 @@ class OperandForms {
   // Safe to call from several threads.
   AccessMap map(size_t operand, Progress& progress) const;
 
+  // The runs of lanes that an operand's map is made from, which foretell the time it will take.
+  double lane_runs(size_t operand) const;
+
  private:
   class Collector;
   class Profiler;
@@ -48,6 +51,10 @@ class OperandForms {
     Interner<Access> parts;
     Interner<PlacedPart> forms;
     std::vector<Member> members;  // sorted
+
+    bool starts_team(std::vector<Member>::const_iterator at) const {
+      return at == members.begin() || at->form != (at - 1)->form || at->origin != (at - 1)->origin;
+    }
   };
 
   const Program& program_;

@@ -18,7 +18,7 @@ from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.sharing.footprints import add_footprints
 from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
-from numaloc.sharing.maps import ChunkRule, Mapper, operand_mapper
+from numaloc.sharing.maps import ChunkRule, ExactMapper, Mapper, operand_mapper
 from numaloc.sharing.operand_study import study_operand
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Operand, Operation, Trace
@@ -34,7 +34,7 @@ _Key = tuple[Program, tuple[Operand, ...], bytes]
 
 
 class _Prepared(NamedTuple):
-    exact: Mapper
+    exact: ExactMapper
     chunked: Mapper | None
 
 
@@ -101,7 +101,7 @@ class SharingAnalyser:
         tasks = [(index, at) for index in indices for at in range(len(operands[index]))]
         # The largest start first, so that no core waits for one at the end. The smallest are mostly
         # Python, and go between them, while the other cores are in C++.
-        tasks.sort(key=lambda task: operands[task[0]][task[1]].size_bytes)
+        tasks.sort(key=lambda task: prepared[task[0]].exact.effort(task[1]))
         tasks = [tasks[at // 2 if at % 2 else -1 - at // 2] for at in range(len(tasks))]
         results = run_all(
             lambda task, progress: self._study(*task, prepared[task[0]], progress),
@@ -118,7 +118,7 @@ class SharingAnalyser:
     def _prepare(self, index: int, progress: Progress) -> _Prepared:
         dispatch = self.trace.dispatches[index]
         return _Prepared(
-            operand_mapper(dispatch, progress),
+            ExactMapper(dispatch, progress),
             None if self.rule == ChunkRule() else operand_mapper(dispatch, progress, self.rule),
         )
 

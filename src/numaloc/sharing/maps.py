@@ -98,6 +98,23 @@ class AccessMap:
 Mapper = Callable[[int, Progress], AccessMap]
 
 
+class ExactMapper:
+    """The `Mapper` of the default rule."""
+
+    def __init__(self, dispatch: Dispatch, progress: Progress) -> None:
+        self._dispatch = dispatch
+        regions = intervals_of((each.base, each.end) for each in dispatch.operands)
+        self._forms = footprint.OperandForms(dispatch.program, regions, progress)
+
+    def __call__(self, index: int, progress: Progress) -> AccessMap:
+        native = self._forms.map(index, progress)
+        return AccessMap(self._dispatch, self._dispatch.operands[index], native, progress)
+
+    def effort(self, index: int) -> float:
+        """Grows with the time that an operand's map, and each pass over it, will take."""
+        return self._forms.lane_runs(index)
+
+
 def operand_mapper(dispatch: Dispatch, progress: Progress, rule: ChunkRule | None = None) -> Mapper:
     """A function from an operand's index to its map, which threads may call at once.
 
@@ -105,9 +122,7 @@ def operand_mapper(dispatch: Dispatch, progress: Progress, rule: ChunkRule | Non
     """
     operands = dispatch.operands
     if rule is None or rule == ChunkRule():
-        regions = intervals_of((each.base, each.end) for each in operands)
-        forms = footprint.OperandForms(dispatch.program, regions, progress)
-        return lambda index, at: AccessMap(dispatch, operands[index], forms.map(index, at), at)
+        return ExactMapper(dispatch, progress)
 
     chunks = footprint.all_chunks(dispatch.program, *rule.native(), progress)
 
