@@ -96,6 +96,7 @@ void register_program_passes(py::module_& module) {
           }),
           py::keep_alive<1, 2>())
       .def("lane_runs", &OperandForms::lane_runs)
+      .def("fingerprints", &OperandForms::fingerprints, ReleaseGil())
       .def("map", &OperandForms::map, ReleaseGil());
 }
 
@@ -109,6 +110,8 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
                              num_owners, {low, high}, progress);
         });
       }))
+      .def("moved", [](const AccessMap& map,
+                       Address shift) { return pass_over(map, [&] { return map.moved(shift); }); })
       .def("bytes_by_workgroup",
            [](const AccessMap& map) { return to_array(bytes_by_workgroup(map)); })
       .def("count_sharers",

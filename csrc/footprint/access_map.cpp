@@ -55,6 +55,13 @@ void AccessMap::finish(Progress& progress) {
   radix_sort(std::span(events_), [](const Event& event) { return event.address; }, progress);
 }
 
+AccessMap AccessMap::moved(Address shift) const {
+  AccessMap copy = *this;
+  for (Event& event : copy.events_) event.address += shift;
+  for (Team& team : copy.teams_) team.bounds = {team.bounds.start + shift, team.bounds.end + shift};
+  return copy;
+}
+
 TeamGroups::TeamGroups(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
                        uint32_t num_groups) {
   map.check_groups(group_of_workgroup, num_groups);

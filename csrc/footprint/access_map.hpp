@@ -42,6 +42,9 @@ class AccessMap {
   void reserve_teams(size_t teams, size_t members);
   void finish(Progress& progress);
 
+  // A copy with `shift` added to each address, modulo 2^64.
+  AccessMap moved(Address shift) const;
+
   size_t num_workgroups() const { return num_workgroups_; }
   const std::vector<Team>& teams() const { return teams_; }
   std::span<const uint32_t> members(size_t team) const {

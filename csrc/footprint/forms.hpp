@@ -14,6 +14,8 @@
 
 namespace numaloc {
 
+using Fingerprint = std::pair<uint64_t, uint64_t>;
+
 class OperandForms {
  public:
   // `operands` are sorted and disjoint. The program must outlive this object.
@@ -24,6 +26,10 @@ class OperandForms {
 
   // The runs of lanes that an operand's map is made from, which foretell the time it will take.
   double lane_runs(size_t operand) const;
+
+  // A 128-bit hash for each operand. Where two are equal, the maps differ only by the distance
+  // between the operands, and the programs have the same workgroups with the same work.
+  std::vector<Fingerprint> fingerprints(Progress& progress) const;
 
  private:
   class Collector;

@@ -5,25 +5,19 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from numaloc._core import Progress, footprint
+from numaloc._core import footprint
 from numaloc._core.trace import Program
 from numaloc.analysis.capacity import fit
-from numaloc.analysis.results import DispatchAnalysis, OperandAnalysis, SiteWidth
-from numaloc.locality.measure import describe_locality
-from numaloc.locality.remedy import choose_remedy
+from numaloc.analysis.operands import LABEL, OperandAnalyser, Scheduled, Studied
+from numaloc.analysis.results import DispatchAnalysis, SiteWidth
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.sharing.footprints import add_footprints
 from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
-from numaloc.sharing.maps import ChunkRule, ExactMapper, Mapper, operand_mapper
-from numaloc.sharing.operand_study import study_operand
+from numaloc.sharing.maps import ChunkRule
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Operand, Operation, Trace
 
-_LABEL = "Analysing sharing"
 # Maps are held until their batch is done, so a batch bounds the memory. It spans several large
 # launches all the same, since one operand is often most of each and would leave cores idle.
 _BATCH_RECORDS = 1 << 21
@@ -31,17 +25,6 @@ _BATCH_RECORDS = 1 << 21
 _KEPT_RECORDS = 1 << 19
 
 _Key = tuple[Program, tuple[Operand, ...], bytes]
-
-
-class _Prepared(NamedTuple):
-    exact: ExactMapper
-    chunked: Mapper | None
-
-
-class _Studied(NamedTuple):
-    analysis: OperandAnalysis
-    extents: NDArray[np.void]
-    exchange: Exchange | None  # only if there are other dispatches to hand bytes to or from
 
 
 class _Launch(NamedTuple):
@@ -53,7 +36,7 @@ class _Launch(NamedTuple):
 
 @dataclass
 class SharingAnalyser:
-    """`trace` must have its operands. A `rule` changes footprints and classes, never locality."""
+    """`trace` must have its operands."""
 
     trace: Trace
     machine: Machine
@@ -62,7 +45,10 @@ class SharingAnalyser:
     threads: int | None
 
     def __post_init__(self) -> None:
-        self._placement = self.plan.placement.native()
+        several = len(self.trace.dispatches) > 1
+        self._operands = OperandAnalyser(
+            self.machine, self.plan.placement.native(), self.rule, several, self.threads
+        )
         self._partitions = [
             schedule.partitions(self.machine.dies_per_partition) for schedule in self.plan.schedules
         ]
@@ -81,7 +67,7 @@ class SharingAnalyser:
             known.update(zip(new, self._study_all(list(new.values())), strict=True))
             parts = [(index, known[keys[index]]) for index in batch]
             # On one thread, because hand-offs depend on the order of dispatches.
-            yield from run_all(lambda part, _: self._join(*part), parts, label=_LABEL, threads=1)
+            yield from run_all(lambda part, _: self._join(*part), parts, label=LABEL, threads=1)
             needed = [key for key in known if last_use[key] >= batch.stop]
             records = accumulate(program.num_records for program, _, _ in needed)
             known = {key: known[key] for key in needed if next(records) <= _KEPT_RECORDS}
@@ -95,66 +81,13 @@ class SharingAnalyser:
                 first, records = index, 0
 
     def _study_all(self, indices: Sequence[int]) -> list[_Launch]:
-        operands = {index: self.trace.dispatches[index].operands for index in indices}
-        ready = run_all(self._prepare, indices, label=_LABEL, threads=self.threads)
-        prepared = dict(zip(indices, ready, strict=True))
-        tasks = [(index, at) for index in indices for at in range(len(operands[index]))]
-        # The largest start first, so that no core waits for one at the end. The smallest are mostly
-        # Python, and go between them, while the other cores are in C++.
-        tasks.sort(key=lambda task: prepared[task[0]].exact.effort(task[1]))
-        tasks = [tasks[at // 2 if at % 2 else -1 - at // 2] for at in range(len(tasks))]
-        results = run_all(
-            lambda task, progress: self._study(*task, prepared[task[0]], progress),
-            tasks,
-            label=_LABEL,
-            threads=self.threads,
-        )
-        studied = dict(zip(tasks, results, strict=True))
-        return [
-            self._sum_up(index, [studied[index, at] for at in range(len(operands[index]))])
-            for index in indices
-        ]
+        launches = [Scheduled(self.trace.dispatches[at], self._partitions[at]) for at in indices]
+        return list(map(self._sum_up, indices, self._operands.run(launches)))
 
-    def _prepare(self, index: int, progress: Progress) -> _Prepared:
-        dispatch = self.trace.dispatches[index]
-        return _Prepared(
-            ExactMapper(dispatch, progress),
-            None if self.rule == ChunkRule() else operand_mapper(dispatch, progress, self.rule),
-        )
-
-    def _study(
-        self, index: int, position: int, prepared: _Prepared, progress: Progress
-    ) -> _Studied:
-        partitions = self._partitions[index]
-        exact = prepared.exact(position, progress)
-        chunked = prepared.chunked(position, progress) if prepared.chunked else exact
-        sharing, subgroups, _, local_bytes = study_operand(
-            exact, chunked, exact.dispatch.program.records_by_workgroup, partitions, self._placement
-        )
-        locality = describe_locality(local_bytes, sharing, self.machine)
-        operand = exact.operand
-        analysis = OperandAnalysis(
-            name=operand.name,
-            start=operand.base,
-            end=operand.end,
-            inferred=operand.inferred,
-            aliases=operand.aliases,
-            touched_bytes=sharing.touched_bytes,
-            reads=sharing.reads,
-            writes=sharing.writes,
-            sharing=sharing.kind,
-            subgroup_size=sharing.subgroup_size,
-            subgroups=subgroups,
-            locality=locality,
-            remedy=choose_remedy(sharing, subgroups, locality),
-        )
-        exchange = Exchange(exact) if len(self.trace.dispatches) > 1 else None
-        return _Studied(analysis, chunked.workgroup_extents(), exchange)
-
-    def _sum_up(self, index: int, studied: Sequence[_Studied]) -> _Launch:
+    def _sum_up(self, index: int, studied: Sequence[Studied]) -> _Launch:
         dispatch = self.trace.dispatches[index]
         operands = tuple(each.analysis for each in studied)
-        reads, writes = footprint.joint_footprints([each.extents for each in studied])
+        reads, writes = footprint.joint_footprints([each.pattern.extents for each in studied])
         requested = sum(each.locality.requested_bytes for each in operands)
         remote = sum(each.locality.remote_requested_bytes for each in operands)
         sites = dispatch.program.columns["sites"].tolist()

@@ -70,6 +70,12 @@ class AccessMap:
     native: footprint.AccessMap
     progress: Progress
 
+    def moved_to(self, dispatch: Dispatch, index: int, progress: Progress) -> "AccessMap":
+        """The map of that dispatch's operand, which must have the fingerprint of this one."""
+        operand = dispatch.operands[index]
+        native = self.native.moved((operand.base - self.operand.base) % 2**64)
+        return AccessMap(dispatch, operand, native, progress)
+
     def workgroup_extents(self) -> NDArray[np.void]:
         """By workgroup: distinct `read_bytes`, `written_bytes`, `touched_bytes`; `start`, `end`."""
         return self.native.bytes_by_workgroup()
@@ -109,6 +115,10 @@ class ExactMapper:
     def __call__(self, index: int, progress: Progress) -> AccessMap:
         native = self._forms.map(index, progress)
         return AccessMap(self._dispatch, self._dispatch.operands[index], native, progress)
+
+    def fingerprints(self, progress: Progress) -> list[tuple[int, int]]:
+        """Equal for operands that are touched alike, wherever they lie."""
+        return self._forms.fingerprints(progress)
 
     def effort(self, index: int) -> float:
         """Grows with the time that an operand's map, and each pass over it, will take."""
