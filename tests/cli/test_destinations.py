@@ -19,13 +19,14 @@ ADVISE = "advise", "workload:gemm", "--set", "m=512", "--set", "n=512", "--set",
         ("advise", "log.csv", "--save-remap", "./log.csv"),
         ("sweep", "log.csv", "-o", "log.csv"),
         ("analyze", "log.csv", "--no-simulate", "--export", "operands=log.csv"),
+        ("analyze", "log.html", "--no-simulate", "--html", "log.html"),
     ],
 )
 def test_no_output_replaces_the_source(arguments, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "log.csv").write_bytes(LOG.read_bytes())
+    (source := tmp_path / arguments[1]).write_bytes(LOG.read_bytes())
     assert "is the source itself" in run(*arguments, exit_code=2).stderr
-    assert (tmp_path / "log.csv").read_bytes() == LOG.read_bytes()
+    assert source.read_bytes() == LOG.read_bytes()
 
 
 @pytest.mark.parametrize("option", ["--save-plan", "--save-remap"])

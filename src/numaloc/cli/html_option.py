@@ -25,7 +25,12 @@ def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
     if path.suffix.lower() not in (".html", ".htm") and os.path.isfile(path):  # noqa: PTH113
         # Such as a trace, where FILE was forgotten.
         raise InputError(f"--html would overwrite {name}; give a name that ends in .html")
-    return lambda result: result.save_html(path)
+
+    def save(result: "ResultWithPage") -> None:
+        check_destination(name)  # again, now that the sources are known
+        result.save_html(path)
+
+    return save
 
 
 html_option = click.option(
