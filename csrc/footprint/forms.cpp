@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMaxEvents = size_t{1} << 28;
 constexpr size_t kMaxKeptSteps = size_t{1} << 22;
-// How far a map may trust its first workgroups to foretell its size.
+// How far a map may trust its first forms to foretell its size.
 constexpr size_t kMaxGrowth = 32;
 
 }  // namespace
@@ -188,7 +188,7 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
   map.reserve_teams(all_teams, members.size());
   Profiler profiler(program_, known, progress);
   std::vector<uint32_t> team;
-  size_t teams_so_far = 0;
+  size_t teams_so_far = 0, forms_so_far = 0;
   for (auto first = members.begin(); first != members.end();) {
     const Address origin = first->origin;
     const auto profile = profiler.profile(first->form, origin);
@@ -197,6 +197,7 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     for (; last != members.end() && last->form == first->form; ++last)
       teams += known.starts_team(last);
     teams_so_far += teams;
+    ++forms_so_far;
 
     const size_t events = map.events().size() + teams * profile.size();
     if (events > kMaxEvents) {
@@ -207,9 +208,10 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     if (events > map.events().capacity()) {
       // Growing by steps would copy, and fault in, a large map several times over.
       const size_t foreseen = events * all_teams / teams_so_far;
+      const size_t trusted = events * std::clamp<size_t>(forms_so_far, 2, kMaxGrowth);
       map.reserve_events(teams_so_far == all_teams
                              ? events
-                             : std::min(foreseen + foreseen / 2, kMaxGrowth * events));
+                             : std::min({foreseen + foreseen / 2, trusted, kMaxEvents}));
     }
     for (; first != last; ++first) {
       team.push_back(first->workgroup);

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 import numpy as np
+import psutil
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -220,3 +221,15 @@ def test_the_studys_extent_and_a_gap_cover_untouched_bytes():
     assert footprint(ChunkRule()) == 6 * 4
     assert footprint(ChunkRule(gap_bytes=4)) == 3 * 12
     assert footprint(ChunkRule("stride")) == 64 + 8 + 32
+
+
+def test_one_heavy_workgroup_does_not_foretell_the_size_of_a_map():
+    ranges, builder = 1 << 20, TraceBuilder()
+    builder.add(BASE + 16 * np.arange(ranges).reshape(-1, 64), x=0, width_bytes=4)
+    builder.add(BASE + 16 * np.arange(1, 200)[:, None], x=np.arange(1, 200), width_bytes=4)
+    (dispatch,) = builder.build(operands=[Operand("x", BASE, 16 * ranges)]).dispatches
+    before_bytes = psutil.Process().memory_info().vms
+    (access,) = map_operands(dispatch)
+    # Two edges of 16 bytes for each range, and room for the passes that make them.
+    assert psutil.Process().memory_info().vms - before_bytes < 20 * 32 * ranges
+    assert access.sharing().histogram == {1: 4 * (ranges - 199), 2: 4 * 199}
