@@ -41,7 +41,8 @@ SANITIZE_TESTS ?= $(wildcard $(addprefix tests/,trace sharing policies simulatio
 sanitize: install
 	CXX=g++ NUMALOC_WERROR=OFF \
 		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(SANITIZE_BUILD)/site . \
-		-C build-dir=$(SANITIZE_BUILD)/cmake -C cmake.define.NUMALOC_SANITIZE=ON -C install.strip=false
+		--config-settings=build-dir=$(SANITIZE_BUILD)/cmake --config-settings=install.strip=false \
+		--config-settings=cmake.define.NUMALOC_SANITIZE=ON
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	NUMALOC_SANITIZED_CORE=$(SANITIZE_BUILD)/site/numaloc \
