@@ -1,5 +1,6 @@
 #include "footprint/access_map.hpp"
 
+#include "support/huge_pages.hpp"
 #include "support/radix_sort.hpp"
 
 namespace numaloc {
@@ -31,10 +32,10 @@ void AccessMap::add_team(std::span<const uint32_t> workgroups, std::span<const S
   member_starts_.push_back(static_cast<uint32_t>(members_.size()));
 }
 
-void AccessMap::reserve_events(size_t events) { events_.reserve(events); }
+void AccessMap::reserve_events(size_t events) { reserve_table(events_, events); }
 
 void AccessMap::reserve_teams(size_t teams, size_t members) {
-  teams_.reserve(teams);
+  reserve_table(teams_, teams);
   member_starts_.reserve(teams + 1);
   members_.reserve(members);
 }

@@ -60,7 +60,7 @@ class AccessMap {
   // prefetch(team) is called a little before the team's change.
   template <class Change, class Range, class Prefetch = NoPrefetch>
   void sweep(Progress& progress, Change&& change, Range&& range, Prefetch&& prefetch = {}) const {
-    constexpr ptrdiff_t kAhead = 24, kEventsPerAdvance = 1 << 16;
+    constexpr ptrdiff_t kEventsPerAdvance = 1 << 16;
     std::vector<Use> uses(teams_.size(), Use::none());
     const bool teams_outgrow_caches = teams_.size() > 4096;
     const Event* at = events_.data();
@@ -85,9 +85,9 @@ class AccessMap {
   // For each of the ascending `bytes`, calls change(team, whether it joins) for the teams by which
   // its sharers differ from those of the one before, and then stop(its index). Teams that come and
   // go in between cost next to nothing.
-  template <class Change, class Stop>
-  void stop_at(std::span<const Address> bytes, Progress& progress, Change&& change,
-               Stop&& stop) const {
+  template <class Change, class Stop, class Prefetch = NoPrefetch>
+  void stop_at(std::span<const Address> bytes, Progress& progress, Change&& change, Stop&& stop,
+               Prefetch&& prefetch = {}) const {
     constexpr uint8_t kTouches = 1, kTouchedAtStop = 2, kSeen = 4;
     std::vector<uint8_t> states(teams_.size());
     // Those with an event since the last stop. The spare slot takes the writes that do not count.
@@ -96,6 +96,7 @@ class AccessMap {
     for (size_t index = 0, at = 0; index < bytes.size(); ++index) {
       size_t num_seen = 0;
       for (const Address byte = bytes[index]; at < events.size() && events[at].address <= byte;) {
+        prefetch(events[std::min(at + kAhead, events.size() - 1)].team);
         const Event event = events[at];
         uint8_t& state = states[event.team];
         seen[num_seen] = event.team;
@@ -113,6 +114,8 @@ class AccessMap {
   }
 
  private:
+  static constexpr ptrdiff_t kAhead = 24;  // events between a prefetch and its use
+
   size_t num_workgroups_;
   std::vector<Team> teams_;
   std::vector<uint32_t> member_starts_ = {0};

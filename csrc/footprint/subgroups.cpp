@@ -1,11 +1,14 @@
 #include "footprint/subgroups.hpp"
 
 #include <bit>
+#include <functional>
 #include <map>
 #include <numeric>
 
 #include "placement/placement.hpp"
+#include "support/huge_pages.hpp"
 #include "support/interner.hpp"
+#include "support/radix_sort.hpp"
 
 namespace numaloc {
 namespace {
@@ -16,21 +19,48 @@ struct SharedBytes {
   std::vector<uint64_t> sizes_bytes;
 };
 
+// Where teams start, or where they end, for a sweep that asks in ascending order.
+class TeamBounds {
+ public:
+  TeamBounds(const AccessMap& map, Address Interval::* side, Progress& progress) {
+    reserve_table(addresses_, map.teams().size() + 1);
+    for (const AccessMap::Team& team : map.teams()) addresses_.push_back(team.bounds.*side);
+    radix_sort(std::span(addresses_), std::identity{}, progress);
+    addresses_.push_back(UINT64_MAX);
+  }
+
+  bool contains(Address address) {
+    while (addresses_[next_] < address) ++next_;
+    return addresses_[next_] == address;
+  }
+
+ private:
+  std::vector<Address> addresses_;
+  size_t next_ = 0;
+};
+
 // A set is known by its size and a 64-bit hash of its teams, and never by a list of them.
 SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
   using SetKey = std::array<uint64_t, 2>;
   struct Sighting {
     SetKey set;
     Interval range;
+    bool may_recur;
   };
   SharedBytes found;
   Interner<SetKey> known;
+  std::vector<uint32_t> id_of_known;
   // Look-ups wait in a batch for their prefetches, since a gather's table outgrows the caches.
   std::array<Sighting, 32> batch;
   size_t waiting = 0;
   const auto look_up = [&] {
-    for (const auto& [set, range] : std::span(batch).first(std::exchange(waiting, 0))) {
-      const uint32_t id = known.intern(set);
+    for (const auto& [set, range, may_recur] : std::span(batch).first(std::exchange(waiting, 0))) {
+      auto id = static_cast<uint32_t>(found.first_bytes.size());
+      if (may_recur) {
+        const uint32_t entry = known.intern(set);
+        if (entry == id_of_known.size()) id_of_known.push_back(id);
+        id = id_of_known[entry];
+      }
       if (id == found.first_bytes.size()) {
         found.first_bytes.push_back(range.start);
         found.sizes_bytes.push_back(0);
@@ -38,6 +68,7 @@ SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
       found.sizes_bytes[id] += range.end - range.start;
     }
   };
+  TeamBounds starts(map, &Interval::start, progress), ends(map, &Interval::end, progress);
   uint64_t identity = 0, workgroups = 0;
   map.sweep(
       progress,
@@ -48,8 +79,11 @@ SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
       },
       [&](Interval range) {
         if (workgroups < 2) return;
-        batch[waiting] = {{identity, workgroups}, range};
-        known.prefetch(batch[waiting].set);
+        // A set cannot occur before one of its teams starts, or after one ends. So a sliding
+        // window's sets need no table.
+        const bool may_recur = !starts.contains(range.start) || !ends.contains(range.end);
+        batch[waiting] = {{identity, workgroups}, range, may_recur};
+        if (may_recur) known.prefetch(batch[waiting].set);
         if (++waiting == batch.size()) look_up();
       });
   look_up();
@@ -83,7 +117,7 @@ std::vector<TeamSummary> summarise_teams(const AccessMap& map, const Launch& lau
     return Grid{stream.x, stream.y, stream.z};
   };
   std::vector<TeamSummary> teams;
-  teams.reserve(map.teams().size());
+  reserve_table(teams, map.teams().size());
   for (size_t index = 0; index < map.teams().size(); ++index) {
     TeamSummary team = {.place = place_of(map.members(index).front())};
     for (const uint32_t member : map.members(index)) {
@@ -153,14 +187,17 @@ std::vector<Subgroup> find_subgroups(const AccessMap& map, const Launch& launch,
   const SharedBytes shared = find_shared_bytes(map, progress);
   const std::vector<uint32_t> ranks = ranks_by_size(shared.sizes_bytes);
   const std::vector<TeamSummary> teams = summarise_teams(map, launch);
-  std::vector<Subgroup> subgroups(ranks.size());
+  std::vector<Subgroup> subgroups;
+  reserve_table(subgroups, ranks.size());
+  subgroups.resize(ranks.size());
   SetSums set;
   map.stop_at(
       shared.first_bytes, progress,
       [&](uint32_t team, bool joins) { set.change(teams[team], map.members(team).size(), joins); },
       [&](size_t id) {
         subgroups[ranks[id]] = set.subgroup(shared.sizes_bytes[id], shared.first_bytes[id]);
-      });
+      },
+      [&](uint32_t team) { __builtin_prefetch(&teams[team]); });
   return subgroups;
 }
 

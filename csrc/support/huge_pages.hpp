@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace numaloc {
 
@@ -15,6 +16,13 @@ inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] si
   const uintptr_t first = (start + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
   if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
 #endif
+}
+
+// For a table that is about to be filled. A small one would waste much of a huge page.
+template <class T>
+void reserve_table(std::vector<T>& table, size_t rows) {
+  table.reserve(rows);
+  if (rows * sizeof(T) >= 4 << 20) prefer_huge_pages(table.data(), rows * sizeof(T));
 }
 
 }  // namespace numaloc

@@ -14,7 +14,8 @@ namespace numaloc {
 namespace radix {
 
 inline constexpr size_t kFewItems = 96;
-inline constexpr size_t kCacheResidentItems = size_t{1} << 15;
+inline constexpr size_t kCacheResidentItems = size_t{1} << 17;
+inline constexpr size_t kPrefetchItems = 8;
 inline constexpr int kMaxDigitBits = 11;
 
 template <class T, class Digit>
@@ -52,7 +53,10 @@ std::array<size_t, 256> split_by_top_digit(std::span<T> items, int shift, const 
   for (bool unsettled = true; std::exchange(unsettled, false);) {
     for (size_t bucket = 0; bucket < 256; ++bucket) {
       for (size_t at = next[bucket]; at < ends[bucket]; ++at) {
-        std::swap(items[at], items[next[digit(items[at], shift)]++]);
+        const size_t to = next[digit(items[at], shift)]++;
+        // The hardware follows far fewer streams than there are buckets.
+        __builtin_prefetch(&items[std::min(to + kPrefetchItems, items.size() - 1)], 1);
+        std::swap(items[at], items[to]);
       }
       unsettled |= next[bucket] < ends[bucket];
       progress.advance();
