@@ -188,7 +188,7 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
   map.reserve_teams(all_teams, members.size());
   Profiler profiler(program_, known, progress);
   std::vector<uint32_t> team;
-  size_t teams_so_far = 0, forms_so_far = 0;
+  size_t teams_so_far = 0;
   for (auto first = members.begin(); first != members.end();) {
     const Address origin = first->origin;
     const auto profile = profiler.profile(first->form, origin);
@@ -197,7 +197,6 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     for (; last != members.end() && last->form == first->form; ++last)
       teams += known.starts_team(last);
     teams_so_far += teams;
-    ++forms_so_far;
 
     const size_t events = map.events().size() + teams * profile.size();
     if (events > kMaxEvents) {
@@ -208,6 +207,7 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     if (events > map.events().capacity()) {
       // Growing by steps would copy, and fault in, a large map several times over.
       const size_t foreseen = events * all_teams / teams_so_far;
+      const size_t forms_so_far = size_t{first->form} + 1;
       const size_t trusted = events * std::clamp<size_t>(forms_so_far, 2, kMaxGrowth);
       map.reserve_events(teams_so_far == all_teams
                              ? events

@@ -45,10 +45,7 @@ SegmentColumns segment_records(std::span<const Address> addresses,
   // Room for a segment per eight lanes; pages that stay unused cost nothing.
   SegmentColumns columns;
   const size_t expected = offsets.size() + addresses.size() / 8;
-  const auto reserve = [&](auto&... column) {
-    ((column.reserve(expected), prefer_huge_pages(column.data(), expected * sizeof column[0])),
-     ...);
-  };
+  const auto reserve = [&](auto&... column) { (reserve_table(column, expected), ...); };
   reserve(columns.record, columns.base, columns.stride_bytes, columns.count);
   // The host's own prefetcher stops at each page.
   constexpr size_t kAheadLanes = 512, kLanesPerLine = 8;

@@ -42,8 +42,8 @@ def fingerprint(dispatch):
     return found
 
 
-def analysed(*dispatches, **options):
-    return numaloc.analyze(Trace(dispatches), "mcm4", simulate=False, **options).dispatches
+def analysed(*dispatches):
+    return numaloc.analyze(Trace(dispatches), "mcm4", simulate=False).dispatches
 
 
 def assert_as_alone(*dispatches):

@@ -65,8 +65,8 @@ class _Task:
 class OperandAnalyser:
     """A `rule` changes footprints and classes, never locality.
 
-    Maps are kept, in exchanges, only `with_handoffs`. Then an operand that is touched just as an
-    earlier one is, as in a model's next layer, takes over its map and its pattern.
+    Maps are kept, in exchanges, only `with_handoffs`. Then an operand that is touched just as
+    another is, as in a model's next layer, takes over its map and its pattern.
     """
 
     machine: Machine
