@@ -27,7 +27,7 @@ install-extras = $(PYTHON) -c "import tomllib; extras = tomllib.load(open('pypro
 extras: install
 	$(PIP) torch==2.13.0
 	$(call install-extras,arrow capture cluster partition browser)
-	$(PIP) --no-deps --requirement tests/capture/requirements.txt
+	$(PIP) --no-deps --requirement tests/sources/triton/requirements.txt
 
 $(OLDEST_TRITON): | install
 	$(PIP) --no-deps --target $@ triton==3.6.0
@@ -38,7 +38,7 @@ test: install
 # The tests that need torch, Triton, Arrow, Dask, Mt-KaHyPar or Chromium.
 test-all: extras $(OLDEST_TRITON)
 	$(PYTHON) -m pytest -m extras
-	PYTHONPATH=$(abspath $(OLDEST_TRITON)) $(PYTHON) -m pytest -m extras tests/capture
+	PYTHONPATH=$(abspath $(OLDEST_TRITON)) $(PYTHON) -m pytest -m extras tests/sources/triton
 
 test-packages: install
 	$(PIP) build

@@ -9,13 +9,13 @@ import functools
 import itertools
 import math
 
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.results import total
+from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.machines import load_machine
 from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions
-from numaloc.simulation.results import total
-from numaloc.simulation.run import Run, simulate_runs
-from numaloc.workloads.cases import STUDY_CASES, STUDY_MACHINE, STUDY_ORDERINGS
+from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE, STUDY_ORDERINGS
 
 PLAUSIBLE = {
     # The study's "32 cycles" on MGvm's 1 GHz network, or on the GPU's clock.

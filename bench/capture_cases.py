@@ -13,7 +13,7 @@ import torch
 import triton
 import triton.language as tl
 
-from tests.capture.third_party import decode_call
+from tests.sources.triton.third_party import decode_call
 
 SAMPLED_WORKGROUPS = 2
 TOKENS, TOP_K, EXPERTS, N, K = 4, 8, 32, 2048, 7168

@@ -7,8 +7,8 @@ import sys
 
 import numaloc
 from numaloc.advice.results import remote_removed, speedup
+from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE
 from numaloc.support.units import format_bytes, format_seconds
-from numaloc.workloads.cases import STUDY_CASES, STUDY_MACHINE
 
 # PAVER places no data, so it is given first touch, without which no schedule cuts remote bytes.
 RIVALS = {

@@ -5,7 +5,7 @@ import pytest
 import numaloc
 from bench.timing import race_seconds
 from numaloc.advice.results import remote_removed
-from numaloc.workloads.cases import STUDY_CASES, STUDY_MACHINE
+from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE
 
 
 @pytest.mark.parametrize("case", STUDY_CASES, ids=lambda case: case.name)

@@ -10,7 +10,7 @@ import pytest
 
 import numaloc
 from bench.capture_cases import CASES, SAMPLED_WORKGROUPS
-from tests.capture.helpers import sharing_by_name
+from tests.sources.triton.helpers import sharing_by_name
 
 KB = 1024
 # The largest operand, and what each workgroup reads of it: tokens or columns x depth x 2 bytes.

@@ -4,11 +4,11 @@ import pytest
 
 import numaloc
 from bench.timing import race_seconds
-from numaloc.analysis.misses import EXACT_LOOKUPS, MissProfiler
+from numaloc.cost.misses import EXACT_LOOKUPS, MissProfiler
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions
-from numaloc.simulation.run import Run, simulate_runs
 
 
 def test_miss_classes(benchmark, report_ratio):

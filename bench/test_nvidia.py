@@ -4,7 +4,7 @@ import pytest
 
 import numaloc
 from bench.timing import race_seconds
-from tests.trace.nvidia_samples import (
+from tests.sources.logs.nvidia_samples import (
     EXIT,
     GLOBAL,
     block_text,

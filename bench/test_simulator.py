@@ -5,12 +5,12 @@ import pytest
 from cachesim import Cache, CacheSimulator, MainMemory
 
 from bench.timing import race_seconds
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.run import simulate_trace
 from numaloc.machines import load_machine
 from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions
-from numaloc.simulation.run import simulate_trace
-from numaloc.workloads.registry import workload
+from numaloc.sources.workloads.registry import workload
 
 MODES = {
     "timed": SimulationOptions(ideal=False),

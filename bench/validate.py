@@ -9,13 +9,13 @@ import sys
 
 import numpy as np
 
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.machines import load_machine
 from numaloc.policies.plan import Placement, Plan
 from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions
-from numaloc.simulation.run import Run, simulate_runs
-from numaloc.workloads.registry import workload
+from numaloc.sources.workloads.registry import workload
 
 TIMED = SimulationOptions(ideal=False)
 COUNTED = SimulationOptions(counts_only=True)

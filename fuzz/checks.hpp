@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "nloc/payload.hpp"
 #include "readers/damage.hpp"
+#include "trace/payload.hpp"
 
 namespace numaloc::fuzz {
 

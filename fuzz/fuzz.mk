@@ -6,7 +6,7 @@ FUZZ_TARGETS := $(basename $(notdir $(wildcard fuzz/*.cpp)))
 FUZZ_BUILD := build/fuzz
 FUZZ_FLAGS := -std=c++20 -O1 -gline-tables-only -Icsrc -D_GLIBCXX_ASSERTIONS \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := $(shell find csrc/nloc csrc/readers csrc/trace csrc/writers -name '*.cpp')
+FUZZ_SOURCES := $(shell find csrc/readers csrc/trace -name '*.cpp')
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.cpp=$(FUZZ_BUILD)/%.o)
 
 .PHONY: fuzz fuzz-seeds $(FUZZ_TARGETS:%=fuzz-%) sanitize

@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "checks.hpp"
-#include "writers/omniprobe_json.hpp"
+#include "readers/omniprobe/json_writer.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace numaloc;

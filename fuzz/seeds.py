@@ -6,8 +6,8 @@ from pathlib import Path
 
 from numaloc._core import Progress
 from numaloc._core.storage import encode_program
-from tests.trace import nvidia_samples as nvidia
-from tests.trace.nvidia_samples import GLOBAL, launch_line, memory, record_line
+from tests.sources.logs import nvidia_samples as nvidia
+from tests.sources.logs.nvidia_samples import GLOBAL, launch_line, memory, record_line
 from tests.trace.test_nloc import version_1_trace
 
 

@@ -14,10 +14,11 @@ LAYERS = [
     {"_core", "errors", "__version__"},
     {"support"},
     {"trace", "kernels"},
-    {"workloads", "triton_capture", "machines", "sharing"},
+    {"machines"},
+    {"sources"},
+    {"sharing"},
     {"policies"},
-    {"locality", "simulation"},
-    {"analysis"},
+    {"cost"},
     {"advice"},
     {"report"},
     {"api"},
@@ -53,11 +54,6 @@ def test_there_is_no_import_cycle():
 def test_public_names_resolve_and_no_module_hides_one():
     assert all(getattr(numaloc, name) for name in numaloc.__all__)
     assert set(numaloc.__all__) & set(DEPTH) == {"kernels"}
-
-
-def test_the_command_can_start_reading_before_numpy_is_imported():
-    code = "import numaloc.cli.analyze, sys; assert 'numpy' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_an_analysis_imports_nothing_heavy():

@@ -7,8 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "bindings/rows.hpp"
-
 namespace numaloc {
 
 namespace py = pybind11;

@@ -48,19 +48,17 @@ py::tuple to_tuple(const SubgroupTotals& totals) {
 }
 
 void register_rows(py::module_& module) {
-  defer_rows([] {
-    PYBIND11_NUMPY_DTYPE(Interval, start, end);
-    PYBIND11_NUMPY_DTYPE(WorkgroupBytes, read_bytes, written_bytes, touched_bytes, start, end);
-    PYBIND11_NUMPY_DTYPE(SharedRange, start, end, sharers);
-    PYBIND11_NUMPY_DTYPE(Subgroup, size_bytes, first_byte, work, workgroups, axes, partitions);
-    PYBIND11_NUMPY_DTYPE(FirstTouch, page, workgroup);
-    PYBIND11_NUMPY_DTYPE(Transfer, producer, consumer, size_bytes);
-    PYBIND11_NUMPY_DTYPE(Chunk, start, end, stride_bytes, workgroup, is_write);
-    PYBIND11_NUMPY_DTYPE(WaveStride, wave, records, intra_lane_stride_bytes);
-    PYBIND11_NUMPY_DTYPE(LaneStride, stride_bytes, segments, lanes);
-    PYBIND11_NUMPY_DTYPE(Overlap, read_bytes, written_bytes);
-  });
-  export_dtype<Interval>(module, "INTERVAL");
+  PYBIND11_NUMPY_DTYPE(Interval, start, end);
+  PYBIND11_NUMPY_DTYPE(WorkgroupBytes, read_bytes, written_bytes, touched_bytes, start, end);
+  PYBIND11_NUMPY_DTYPE(SharedRange, start, end, sharers);
+  PYBIND11_NUMPY_DTYPE(Subgroup, size_bytes, first_byte, work, workgroups, axes, partitions);
+  PYBIND11_NUMPY_DTYPE(FirstTouch, page, workgroup);
+  PYBIND11_NUMPY_DTYPE(Transfer, producer, consumer, size_bytes);
+  PYBIND11_NUMPY_DTYPE(Chunk, start, end, stride_bytes, workgroup, is_write);
+  PYBIND11_NUMPY_DTYPE(WaveStride, wave, records, intra_lane_stride_bytes);
+  PYBIND11_NUMPY_DTYPE(LaneStride, stride_bytes, segments, lanes);
+  PYBIND11_NUMPY_DTYPE(Overlap, read_bytes, written_bytes);
+  module.attr("INTERVAL") = py::dtype::of<Interval>();
   module.attr("MIN_PAGE_SHIFT") = kMinPageShift;
 }
 

@@ -5,8 +5,8 @@ namespace numaloc {
 
 void register_placement(py::module_ module) {
   using namespace py::literals;
-  defer_rows([] { PYBIND11_NUMPY_DTYPE(Region, start, first_home, rule, page_shift); });
-  export_dtype<Region>(module, "REGION");
+  PYBIND11_NUMPY_DTYPE(Region, start, first_home, rule, page_shift);
+  module.attr("REGION") = py::dtype::of<Region>();
   module.attr("EVERYWHERE") = kEverywhere;
 
   py::class_<Placement>(module, "Placement")

@@ -50,6 +50,23 @@ bool have_same_columns(const Program& one, const Program& other) {
   return same;
 }
 
+uint32_t add_site(ProgramBuilder& builder, uint8_t operation, uint32_t width_bytes, uint32_t line,
+                  uint32_t column, bool scalar, uint8_t cache_policy, uint8_t eviction,
+                  uint8_t scope, uint8_t ordering, uint8_t atomic_kind, uint8_t polled,
+                  uint8_t result_used, uint8_t to_lds, uint8_t same_value) {
+  return builder.add_site({line, column, width_bytes, Operation{operation}, false, scalar,
+                           CachePolicy{cache_policy}, Eviction{eviction}, Scope{scope},
+                           Ordering{ordering}, AtomicKind{atomic_kind}, Known{polled},
+                           Known{result_used}, Known{to_lds}, Known{same_value}});
+}
+
+uint32_t add_work(ProgramBuilder& builder, uint64_t matrix_flops, uint32_t vector, uint32_t lds,
+                  uint32_t transcendental, uint32_t spills, uint32_t lds_bytes, uint8_t matrix_type,
+                  uint8_t matrix_kind, uint8_t serial) {
+  return builder.add_work({matrix_flops, vector, lds, transcendental, spills, lds_bytes,
+                           MatrixType{matrix_type}, MatrixKind{matrix_kind}, Known{serial}});
+}
+
 py::tuple add_tiles(ProgramBuilder& builder, const Array<int64_t>& addresses,
                     const Array<bool>& active) {
   if (addresses.ndim() != 4 || active.size() != addresses.size() ||
@@ -103,17 +120,18 @@ void append_ops(ProgramBuilder& builder, const Array<uint32_t>& workgroups, uint
   });
 }
 
-void register_rows(py::module_& module) {
-  defer_rows([] {
-    PYBIND11_NUMPY_DTYPE(Run, offset_bytes, stride_bytes, count);
-    PYBIND11_NUMPY_DTYPE(TileRecord, offset_bytes, shape, wave);
-    PYBIND11_NUMPY_DTYPE(Site, line, column, width_bytes, operation, width_inferred, scalar,
-                         reserved);
-    PYBIND11_NUMPY_DTYPE(Work, matrix_flops, vector_instructions, lds_instructions);
-    PYBIND11_NUMPY_DTYPE(Op, address, step_bytes, kind, argument, site, table);
-    PYBIND11_NUMPY_DTYPE(Stream, x, y, z, first_op, num_ops, first_wave, num_waves, observed_die);
-  });
-  export_dtype<Op>(module, "OP");
+void register_program_rows(py::module_& module) {
+  PYBIND11_NUMPY_DTYPE(Run, offset_bytes, stride_bytes, count);
+  PYBIND11_NUMPY_DTYPE(TileRecord, offset_bytes, shape, wave);
+  PYBIND11_NUMPY_DTYPE(Site, line, column, width_bytes, operation, width_inferred, scalar,
+                       cache_policy, eviction, scope, ordering, atomic_kind, polled, result_used,
+                       to_lds, same_value);
+  PYBIND11_NUMPY_DTYPE(Work, matrix_flops, vector_instructions, lds_instructions,
+                       transcendental_instructions, spill_instructions, lds_bytes, matrix_type,
+                       matrix_kind, serial, reserved);
+  PYBIND11_NUMPY_DTYPE(Op, address, step_bytes, kind, argument, site, table);
+  PYBIND11_NUMPY_DTYPE(Stream, x, y, z, first_op, num_ops, first_wave, num_waves, observed_die);
+  module.attr("OP") = py::dtype::of<Op>();
   module.attr("NO_TABLE") = kNoTable;
   module.attr("EMPTY_TILE") = kEmptyTile;
   module.attr("UNKNOWN_DIE") = kUnknownDie;
@@ -123,7 +141,7 @@ void register_rows(py::module_& module) {
 }  // namespace
 
 void register_trace(py::module_ module) {
-  register_rows(module);
+  register_program_rows(module);
 
   py::class_<Program>(module, "Program")
       .def(py::init(&program_from), "grid"_a, "columns"_a)
@@ -152,20 +170,14 @@ void register_trace(py::module_ module) {
 
   py::class_<ProgramBuilder>(module, "ProgramBuilder")
       .def(py::init<>())
-      .def(
-          "add_site",
-          [](ProgramBuilder& builder, uint8_t operation, uint32_t width_bytes, uint32_t line,
-             uint32_t column, bool scalar) {
-            return builder.add_site(
-                {line, column, width_bytes, static_cast<Operation>(operation), false, scalar});
-          },
-          "operation"_a, "width_bytes"_a, "line"_a = 0, "column"_a = 0, "scalar"_a = false)
-      .def(
-          "add_work",
-          [](ProgramBuilder& builder, uint64_t matrix_flops, uint32_t vector, uint32_t lds) {
-            return builder.add_work({matrix_flops, vector, lds});
-          },
-          "matrix_flops"_a = 0, "vector_instructions"_a = 0, "lds_instructions"_a = 0)
+      .def("add_site", &add_site, "operation"_a, "width_bytes"_a, "line"_a = 0, "column"_a = 0,
+           "scalar"_a = false, "cache_policy"_a = 0, "eviction"_a = 0, "scope"_a = 0,
+           "ordering"_a = 0, "atomic_kind"_a = 0, "polled"_a = 0, "result_used"_a = 0,
+           "to_lds"_a = 0, "same_value"_a = 0)
+      .def("add_work", &add_work, "matrix_flops"_a = 0, "vector_instructions"_a = 0,
+           "lds_instructions"_a = 0, "transcendental_instructions"_a = 0,
+           "spill_instructions"_a = 0, "lds_bytes"_a = 0, "matrix_type"_a = 0, "matrix_kind"_a = 0,
+           "serial"_a = 0)
       .def("add_table",
            [](ProgramBuilder& builder, const Array<int64_t>& offsets_bytes) {
              return builder.add_table(to_span(offsets_bytes));

@@ -92,11 +92,11 @@ struct TagKernels {
   }
 
   template <class Ways, bool kTimed>
-  NUMALOC_PORTABLE static uint32_t portable(TagStore& store, Lookup& lookup) {
+  NUMALOC_FLATTEN static uint32_t portable(TagStore& store, Lookup& lookup) {
     return look_up<Ways, kTimed>(store, lookup);
   }
   template <class Ways, bool kTimed>
-  NUMALOC_AVX2 static uint32_t avx2(TagStore& store, Lookup& lookup) {
+  NUMALOC_AVX2 NUMALOC_FLATTEN static uint32_t avx2(TagStore& store, Lookup& lookup) {
     return look_up<Ways, kTimed>(store, lookup);
   }
 

@@ -56,6 +56,17 @@ Program::Program(Columns columns) : columns_(std::move(columns)) {
             "an unknown operation");
     require(site.width_bytes > 0 && site.width_bytes <= kMaxWidthBytes,
             "an access width outside 1 to 4096 bytes");
+    require(
+        site.cache_policy <= CachePolicy::kWt && site.eviction <= Eviction::kLast &&
+            site.scope <= Scope::kSystem && site.ordering <= Ordering::kAcquireRelease &&
+            site.atomic_kind <= AtomicKind::kCompareAndSwap &&
+            std::max({site.polled, site.result_used, site.to_lds, site.same_value}) <= Known::kYes,
+        "an unknown kind of access");
+  }
+  for (const Work& work : columns_.works) {
+    require(work.matrix_type <= MatrixType::kFp4 && work.matrix_kind <= MatrixKind::kAsync &&
+                work.serial <= Known::kYes,
+            "an unknown kind of matrix work");
   }
   measure_tiles();
   index_streams();

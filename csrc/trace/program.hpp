@@ -13,6 +13,8 @@
 #include <span>
 #include <vector>
 
+#include "trace/instructions.hpp"
+
 namespace numaloc {
 
 using Address = uint64_t;
@@ -37,29 +39,6 @@ struct TileRecord {
   int64_t offset_bytes;  // of the first active lane, from the op's address
   uint32_t shape;
   uint32_t wave;  // counted from the stream's first wave
-};
-
-// Bit 0 reads and bit 1 writes.
-enum class Operation : uint8_t { kRead = 1, kWrite = 2, kAtomic = 3 };
-constexpr bool reads(Operation operation) { return static_cast<uint8_t>(operation) & 1; }
-constexpr bool writes(Operation operation) { return static_cast<uint8_t>(operation) & 2; }
-
-// A load, store or atomic in the kernel's code.
-struct Site {
-  uint32_t line = 0;    // 0 where unknown
-  uint32_t column = 0;  // or the program counter, where the tracer gives that instead
-  uint32_t width_bytes = 4;
-  Operation operation = Operation::kRead;
-  uint8_t width_inferred = 0;
-  uint8_t scalar = 0;  // a uniform load, which goes through the scalar L1 where there is one
-  uint8_t reserved = 0;
-};
-
-// What each wave of a stream executes in a compute op. The machine turns it into cycles.
-struct Work {
-  uint64_t matrix_flops = 0;
-  uint32_t vector_instructions = 0;
-  uint32_t lds_instructions = 0;
 };
 
 enum class OpKind : uint32_t {

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from numaloc.api.study import Study, study
     from numaloc.api.sweep import Sweep, sweep
     from numaloc.machines import Machine, load_machine
+    from numaloc.sources.logs.load import load
+    from numaloc.sources.logs.save import save
+    from numaloc.sources.workloads.builder import WorkloadBuilder
+    from numaloc.sources.workloads.registry import workload
     from numaloc.trace.builder import TraceBuilder
-    from numaloc.trace.load import load
     from numaloc.trace.model import Dispatch, Operand, Trace
-    from numaloc.trace.save import save
-    from numaloc.workloads.builder import WorkloadBuilder
-    from numaloc.workloads.registry import workload
 
 __version__ = "0.1.0"
 
@@ -39,11 +39,11 @@ _EXPORTS = {
     "api.sweep": ("Sweep", "sweep"),
     "machines": ("Machine", "load_machine"),
     "trace.builder": ("TraceBuilder",),
-    "trace.load": ("load",),
+    "sources.logs.load": ("load",),
     "trace.model": ("Dispatch", "Operand", "Trace"),
-    "trace.save": ("save",),
-    "workloads.builder": ("WorkloadBuilder",),
-    "workloads.registry": ("workload",),
+    "sources.logs.save": ("save",),
+    "sources.workloads.builder": ("WorkloadBuilder",),
+    "sources.workloads.registry": ("workload",),
 }
 
 __all__ = [

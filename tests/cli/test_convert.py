@@ -5,7 +5,7 @@ import pytest
 import numaloc
 from tests.cli.test_commands import LOG, run
 from tests.programs import accesses_of
-from tests.trace.nvidia_samples import GLOBAL, memory, one_warp
+from tests.sources.logs.nvidia_samples import GLOBAL, memory, one_warp
 
 
 def analysis(*arguments):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.test_commands import LOG, NUMALOC, run
-from tests.trace.nvidia_samples import launch_line, memory, one_warp, record_line
+from tests.sources.logs.nvidia_samples import launch_line, memory, one_warp, record_line
 from tests.trace.test_nloc import VERSION_1
 
 GROUPED = one_warp(memory("LDG.E")).encode()

@@ -10,8 +10,8 @@ from numaloc.machines import load_machine
 from numaloc.policies.closed_form import Bands, DieChunks, Remap
 from numaloc.policies.survey import Survey
 from numaloc.sharing.operands import with_operands
+from numaloc.sources.workloads.registry import workload
 from numaloc.trace.model import Operand, Operation, Trace
-from numaloc.workloads.registry import workload
 from tests.programs import Access, accesses_of, dispatch_of
 
 BASE = 1 << 30

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numaloc._core import Progress
-from numaloc._core.storage import decode_program, encode_program
+from numaloc._core.storage import VERSION, decode_program, encode_program
 from numaloc._core.trace import ProgramBuilder
 from numaloc.errors import InputError, LimitError
-from numaloc.trace.load import load
+from numaloc.sources.logs.load import load
 from numaloc.trace.model import (
     Dispatch,
     Operand,
@@ -231,4 +231,4 @@ def test_a_cut_payload_is_refused():
     payload = encode_program(looping_program(), Progress())
     for size in range(len(payload)):
         with pytest.raises(InputError, match="malformed trace"):
-            decode_program(payload[:size], Progress())
+            decode_program(payload[:size], Progress(), VERSION)

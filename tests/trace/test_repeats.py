@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import numaloc
-from numaloc.analysis import dispatches
+from numaloc.sharing import dispatches
 from numaloc.sharing.operands import with_operands
 
 BASE = 1 << 32

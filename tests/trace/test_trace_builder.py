@@ -6,7 +6,13 @@ from hypothesis import given
 
 import numaloc
 from tests.programs import Access, accesses_of
-from tests.trace.omniprobe_samples import BASE, assert_same_trace, lanes, load_records, records
+from tests.sources.logs.omniprobe_samples import (
+    BASE,
+    assert_same_trace,
+    lanes,
+    load_records,
+    records,
+)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 #include "readers/omniprobe/address_lists.hpp"
 
-#include "readers/avx.hpp"
 #include "readers/omniprobe/digits.hpp"
+#include "support/avx.hpp"
 
 namespace numaloc::omniprobe {
 namespace {

@@ -1,6 +1,6 @@
 #include "readers/recording/recorder.hpp"
 
-#include "readers/avx.hpp"
+#include "support/avx.hpp"
 #include "trace/program_builder.hpp"
 
 namespace numaloc {

@@ -30,10 +30,33 @@ class Program:
 class ProgramBuilder:
     def __init__(self) -> None: ...
     def add_site(
-        self, operation: int, width_bytes: int, line: int = 0, column: int = 0, scalar: bool = False
+        self,
+        operation: int,
+        width_bytes: int,
+        line: int = 0,
+        column: int = 0,
+        scalar: bool = False,
+        cache_policy: int = 0,
+        eviction: int = 0,
+        scope: int = 0,
+        ordering: int = 0,
+        atomic_kind: int = 0,
+        polled: int = 0,
+        result_used: int = 0,
+        to_lds: int = 0,
+        same_value: int = 0,
     ) -> int: ...
     def add_work(
-        self, matrix_flops: int = 0, vector_instructions: int = 0, lds_instructions: int = 0
+        self,
+        matrix_flops: int = 0,
+        vector_instructions: int = 0,
+        lds_instructions: int = 0,
+        transcendental_instructions: int = 0,
+        spill_instructions: int = 0,
+        lds_bytes: int = 0,
+        matrix_type: int = 0,
+        matrix_kind: int = 0,
+        serial: int = 0,
     ) -> int: ...
     def add_table(self, offsets_bytes: ArrayLike, /) -> int: ...
     def add_tiles(

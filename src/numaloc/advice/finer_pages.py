@@ -9,12 +9,12 @@ from numaloc.advice.co_schedule import GOAL, CoScheduler, Proposal, Subject
 from numaloc.advice.full import Full, pinned_plans
 from numaloc.advice.results import MixedOperand, remote_removed
 from numaloc.advice.trials import Trial, Trials
+from numaloc.cost.simulation.results import Simulation
 from numaloc.policies.grouping import MAX_IMBALANCE
 from numaloc.policies.hypergraph import Hypergraph
 from numaloc.policies.parameters import MIN_PAGE_BYTES
 from numaloc.policies.survey import MAX_PAGES, Launch
 from numaloc.sharing.maps import AccessMap
-from numaloc.simulation.results import Simulation
 
 # The model counts requests and the simulator lines, so the model has to clear the goal by this.
 _MODEL_MARGIN = 0.03

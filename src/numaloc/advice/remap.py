@@ -6,12 +6,12 @@ from typing import NamedTuple
 from numaloc.advice.remap_search import rank_remaps
 from numaloc.advice.traffic import Traffic, TrafficModel
 from numaloc.advice.trials import Trial, Trials, handicap
+from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
 from numaloc.policies.closed_form import Remap
 from numaloc.policies.dealing import closed_form_schedule, grid_size
 from numaloc.policies.grouping import MAX_IMBALANCE, imbalance
 from numaloc.policies.plan import Plan, Schedule
-from numaloc.simulation.results import Simulation
 
 _SIMULATED = 3
 _CONFIRMATIONS = 2

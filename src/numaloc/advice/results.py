@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from numaloc.simulation.results import Simulation
+from numaloc.cost.simulation.results import Simulation
 from numaloc.support.records import Record
 
 

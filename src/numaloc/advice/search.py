@@ -15,10 +15,10 @@ from numaloc.advice.remap import find_remaps
 from numaloc.advice.tiers import TierTrial, try_tiers
 from numaloc.advice.traffic import TrafficModel, past_l1
 from numaloc.advice.trials import Trial, Trials
+from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.policies.closed_form import Remap
 from numaloc.policies.plan import Plan, Schedule
 from numaloc.policies.survey import Launch, Pages, Survey
-from numaloc.simulation.options import SimulationOptions
 
 
 class Findings(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from numaloc._core.hypergraph import ReuseModel
+from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
 from numaloc.machines.occupancy import workgroups_per_cu
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
-from numaloc.simulation.results import Simulation
 
 _MODELLED_MEMBERS = 1 << 17
 

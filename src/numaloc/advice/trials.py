@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from numaloc.advice.traffic import Traffic
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.results import Simulation, total
+from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.policies.plan import Plan
 from numaloc.policies.survey import Survey
-from numaloc.simulation.options import SimulationOptions
-from numaloc.simulation.results import Simulation, total
-from numaloc.simulation.run import Run, simulate_runs
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from numaloc.advice.results import DispatchAdvice, Totals
 from numaloc.advice.search import search
 from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
 from numaloc.api.result import ResultWithPage
+from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec, load_machine
 from numaloc.policies import plan_file
@@ -18,7 +19,6 @@ from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, plan_for
 from numaloc.policies.survey import Survey
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions, assumptions
 from numaloc.support.files import StrPath
 from numaloc.trace.model import Trace
 

@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.capacity import Capacity, fit, joint_working_set
-from numaloc.analysis.dispatches import SharingAnalyser
-from numaloc.analysis.results import DispatchAnalysis
-from numaloc.analysis.verdict import inference_notes, verdict
 from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
 from numaloc.api.result import ResultWithPage
+from numaloc.cost.capacity import Capacity, fit, joint_working_set
+from numaloc.cost.explanation import explain
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.simulation.options import SimulationOptions, assumptions
+from numaloc.cost.verdict import inference_notes, verdict
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec, load_machine
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
+from numaloc.sharing.dispatches import SharingAnalyser
 from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions, assumptions
+from numaloc.sharing.results import DispatchSharing
 from numaloc.trace.model import Dispatch, Trace
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ class Analysis(ResultWithPage):
 
     def failures(self, condition: str) -> list[str]:
         """A sentence for each dispatch that meets a condition such as `"slowdown>1.3"`."""
-        from numaloc.analysis.gate import Condition
+        from numaloc.api.gate import Condition
 
         return Condition.parse(condition).failures(self.dispatches)
 
@@ -108,12 +110,17 @@ def analyze(
     trace = with_operands(given, threads)
     plan = make_plan(trace, model, schedule, placement)
 
-    analysed = SharingAnalyser(trace, model, plan, rule, threads).run()
-    dispatches = list(map(_in_given_order, analysed, given.dispatches))
+    partitions = [each.partitions(model.dies_per_partition) for each in plan.schedules]
+    shared = SharingAnalyser(trace, model, plan.placement.native(), partitions, rule, threads).run()
+    dispatches = [
+        DispatchAnalysis(
+            **vars(_in_given_order(each, original)),
+            capacity=fit(sum(operand.touched_bytes for operand in each.operands), model),
+        )
+        for each, original in zip(shared, given.dispatches, strict=True)
+    ]
     notes = inference_notes(trace)
     if simulate:
-        from numaloc.analysis.explanation import explain
-
         dispatches = explain(
             dispatches, trace, model, plan, options, with_diagnosis=diagnose, threads=threads
         )
@@ -124,7 +131,7 @@ def analyze(
     return Analysis(model.name, trace.warnings, notes, capacity, finished, trace, model, plan, rule)
 
 
-def _in_given_order(dispatch: DispatchAnalysis, original: Dispatch) -> DispatchAnalysis:
+def _in_given_order(dispatch: DispatchSharing, original: Dispatch) -> DispatchSharing:
     """List operands in the order that the user or the kernel gave them."""
     if not original.operands:
         return dispatch

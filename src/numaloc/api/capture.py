@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numaloc.errors import InputError, missing_extra
+from numaloc.sources.triton.options import CaptureOptions
+from numaloc.sources.triton.targets import DEFAULT_TARGET
 from numaloc.trace.model import Trace
-from numaloc.triton_capture.options import CaptureOptions
-from numaloc.triton_capture.targets import DEFAULT_TARGET
 
 if TYPE_CHECKING:
-    from numaloc.triton_capture.session import Session
+    from numaloc.sources.triton.session import Session
 
 
 class Recording:
@@ -59,7 +59,7 @@ def capture_script(
             f"cannot read {script}: there is no such file; give a Python script's path"
         )
     session = _start(options, alert)
-    from numaloc.triton_capture.script import trace_script
+    from numaloc.sources.triton.script import trace_script
 
     return trace_script(session, script, arguments)
 
@@ -67,6 +67,6 @@ def capture_script(
 def _start(options: CaptureOptions, alert: Callable[[str], None]) -> "Session":
     if not all(map(importlib.util.find_spec, ("torch", "triton"))):
         raise missing_extra("capture", "capturing Triton kernels")
-    from numaloc.triton_capture.session import Session
+    from numaloc.sources.triton.session import Session
 
     return Session(options, alert)

@@ -8,11 +8,12 @@ from typing import Any
 
 from numaloc.api.cluster import as_completed, connect
 from numaloc.errors import InputError, NumalocError
+from numaloc.sources.logs import omniprobe
+from numaloc.sources.logs.load import byte_ranges, read_file, read_folder, read_if_trace
+from numaloc.sources.logs.reading import ReadOptions
 from numaloc.support.files import StrPath
-from numaloc.trace import omniprobe
-from numaloc.trace.load import Refinement, byte_ranges, read_file, read_folder, read_if_trace
 from numaloc.trace.model import Operand, Trace
-from numaloc.trace.reading import ReadOptions
+from numaloc.trace.refinement import Refinement
 from numaloc.trace.widths import Widths
 
 # Several ranges for each thread even out the load, and make a lost worker cheap.

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.comparison import (
+from numaloc.api.analyze import Analysis, analyze
+from numaloc.api.inputs import DEFAULT_MACHINE, Source
+from numaloc.api.result import ResultWithPage
+from numaloc.cost.comparison import (
     Difference,
     Pair,
     Side,
@@ -12,9 +15,6 @@ from numaloc.analysis.comparison import (
     difference,
     pair_dispatches,
 )
-from numaloc.api.analyze import Analysis, analyze
-from numaloc.api.inputs import DEFAULT_MACHINE, Source
-from numaloc.api.result import ResultWithPage
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from numaloc.errors import InputError
+from numaloc.sources.logs.load import load
 from numaloc.support.files import StrPath
-from numaloc.trace.load import Refinement, load
 from numaloc.trace.model import Operand, Trace
+from numaloc.trace.refinement import Refinement
 from numaloc.trace.widths import Widths
 
 Source = Trace | StrPath
@@ -32,7 +33,7 @@ def as_trace(
     With `scheduler`, the workers of that Dask cluster read the files.
     """
     if isinstance(source, str) and source.startswith("workload:"):
-        from numaloc.workloads.registry import workload
+        from numaloc.sources.workloads.registry import workload
 
         source = workload(source, **(parameters or {}))
     elif isinstance(source, str) and _lacks_prefix(source):
@@ -64,6 +65,6 @@ def as_trace(
 def _lacks_prefix(name: str) -> bool:
     if name == "-" or os.path.lexists(name):
         return False
-    from numaloc.workloads.registry import BUILT_IN
+    from numaloc.sources.workloads.registry import BUILT_IN
 
     return name in BUILT_IN

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.results import DispatchSummary
 from numaloc.api.result import Result
+from numaloc.cost.results import DispatchSummary
 from numaloc.trace.model import Trace
 
 if TYPE_CHECKING:

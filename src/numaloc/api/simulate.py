@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.results import DispatchSimulation
-from numaloc.analysis.verdict import inference_notes
 from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
 from numaloc.api.result import Result
+from numaloc.cost.results import DispatchSimulation
+from numaloc.cost.simulation.options import SimulationOptions, assumptions
+from numaloc.cost.simulation.results import Simulation, total
+from numaloc.cost.simulation.run import simulate_trace
+from numaloc.cost.verdict import inference_notes
 from numaloc.machines import MachineSpec, load_machine
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.report import exports
 from numaloc.report.tables import Table
 from numaloc.sharing.operands import with_operands
-from numaloc.simulation.options import SimulationOptions, assumptions
-from numaloc.simulation.results import Simulation, total
-from numaloc.simulation.run import simulate_trace
 
 if TYPE_CHECKING:
     from numaloc.report.terminal.common import Block

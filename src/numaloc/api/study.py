@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.study import StudyCase, StudyOrdering, check_orderings, describe_case
 from numaloc.api.analyze import Analysis, analyze
 from numaloc.api.result import ResultWithPage
 from numaloc.errors import unknown_name
 from numaloc.machines import MachineSpec, load_machine
+from numaloc.report.study_cases import StudyCase, StudyOrdering, check_orderings, describe_case
+from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE
 from numaloc.support.side_by_side import run_side_by_side
-from numaloc.workloads.cases import STUDY_CASES, STUDY_MACHINE
 
 if TYPE_CHECKING:
     from numaloc.report.html.blocks import Page

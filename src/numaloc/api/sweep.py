@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numaloc import __version__
-from numaloc.analysis.sweeps.checkpoint import Checkpoint, key_of
-from numaloc.analysis.sweeps.files import Files
-from numaloc.analysis.sweeps.grid import DEFAULT_POLICY, STEP_SEPARATOR, Point, expand
-from numaloc.analysis.sweeps.rows import Measurement, SweepRow, tidy_columns
 from numaloc.api.inputs import DEFAULT_MACHINE
 from numaloc.api.result import ResultWithPage
-from numaloc.api.sweep_points import Settings, run_here, run_on_cluster
+from numaloc.api.sweeps.checkpoint import Checkpoint, key_of
+from numaloc.api.sweeps.files import Files
+from numaloc.api.sweeps.grid import DEFAULT_POLICY, STEP_SEPARATOR, Point, expand
+from numaloc.api.sweeps.points import Settings, run_here, run_on_cluster
+from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
+from numaloc.report.sweep_rows import Measurement, SweepRow, tidy_columns
 from numaloc.report.tables import Table
-from numaloc.simulation.options import SimulationOptions
 from numaloc.support.files import StrPath
 from numaloc.support.units import plural
-from numaloc.trace.load import Refinement
+from numaloc.trace.refinement import Refinement
 
 if TYPE_CHECKING:
     from numaloc.report.html.blocks import Page

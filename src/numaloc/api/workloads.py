@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from numaloc.api.result import Result
-from numaloc.workloads.catalogue import WorkloadEntry, describe_workload
-from numaloc.workloads.registry import BUILT_IN
+from numaloc.sources.workloads.catalogue import WorkloadEntry, describe_workload
+from numaloc.sources.workloads.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from numaloc.report.terminal.common import Block

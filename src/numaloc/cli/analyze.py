@@ -1,13 +1,10 @@
-import importlib
-import os
 import sys
-import threading
 from typing import Any
 
 import click
 
 import numaloc
-from numaloc.api.inputs import DEFAULT_MACHINE
+from numaloc.api.gate import Condition
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import CHECK_FAILED, show, warn
@@ -47,22 +44,11 @@ def command(
     **arguments: Any,
 ) -> None:
     """Who shares each tensor, how local it is, and what that costs."""
-    # Mistakes fail before any reading. The defaults hold none, so reading need not wait for them.
-    if fail_if:
-        from numaloc.analysis.gate import Condition
-
-        for condition in fail_if:
-            Condition.parse(condition)
-    model = machine if machine == DEFAULT_MACHINE else numaloc.load_machine(machine)
-    # Reading a file runs in C++ without the GIL, so what comes after it is imported meanwhile.
-    # Other sources import NumPy themselves, and two threads that do so at once can fail.
-    importing = threading.Thread(target=_import_analysis, args=(as_json,))
-    if scheduler is None and os.path.isfile(source):  # noqa: PTH113
-        importing.start()
-    trace = open_trace(source, scheduler=scheduler)
-    if importing.is_alive():
-        importing.join()
-    result = numaloc.analyze(trace, model, **arguments)
+    # Mistakes fail before any reading.
+    for condition in fail_if:
+        Condition.parse(condition)
+    model = numaloc.load_machine(machine)
+    result = numaloc.analyze(open_trace(source, scheduler=scheduler), model, **arguments)
     failures = [each for condition in fail_if for each in result.failures(condition)]
     export(result)
     save_html(result)
@@ -70,10 +56,3 @@ def command(
     if failures:
         warn(failures, "failed")
         sys.exit(CHECK_FAILED)
-
-
-def _import_analysis(as_json: bool) -> None:
-    importlib.import_module("numpy")  # whole, before any part of it: the reader may import it too
-    importlib.import_module("numaloc.api.analyze")
-    if not as_json:
-        importlib.import_module("numaloc.report.terminal.analysis")

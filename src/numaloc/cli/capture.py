@@ -11,10 +11,10 @@ from numaloc.api.listing import list_dispatches
 from numaloc.cli import options
 from numaloc.cli.output import show, warn
 from numaloc.errors import InputError
+from numaloc.sources.logs.save import output_suffix, save
+from numaloc.sources.triton.options import CaptureOptions
+from numaloc.sources.triton.targets import DEFAULT_TARGET, TARGETS
 from numaloc.support.files import check_folder_of
-from numaloc.trace.save import output_suffix, save
-from numaloc.triton_capture.options import CaptureOptions
-from numaloc.triton_capture.targets import DEFAULT_TARGET, TARGETS
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})

@@ -5,9 +5,9 @@ import click
 from numaloc.cli import options
 from numaloc.cli.destinations import check_destination
 from numaloc.cli.output import print_json, print_text, warn
+from numaloc.sources.logs.save import output_suffix, save
 from numaloc.support.records import SCHEMA
 from numaloc.support.units import format_bytes, plural, printable
-from numaloc.trace.save import output_suffix, save
 
 
 @click.command("convert")

@@ -6,7 +6,7 @@ from numaloc.api.study import study
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
-from numaloc.workloads.cases import STUDY_CASES, STUDY_MACHINE
+from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE
 
 
 @click.command("study")

@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from numaloc.analysis.sweeps.grid import DEFAULT_POLICY
 from numaloc.api.inputs import DEFAULT_MACHINE
 from numaloc.api.sweep import sweep
+from numaloc.api.sweeps.grid import DEFAULT_POLICY
 from numaloc.cli import options
 from numaloc.cli.destinations import check_destination
 from numaloc.cli.html_option import SaveHtml, html_option

@@ -1,8 +1,7 @@
 """The policies by name, and the plan that a user's choice of them makes."""
 
-import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,59 +9,56 @@ from typing import Any
 
 from numaloc.errors import InputError, unknown_name
 from numaloc.machines import Machine
-from numaloc.policies.parameters import Made, bind
+from numaloc.policies.parameters import bind
+from numaloc.policies.placements.binding import binding as placement_binding
+from numaloc.policies.placements.first_touch import first_touch
+from numaloc.policies.placements.interleave import interleave
+from numaloc.policies.placements.page_groups import page_groups
+from numaloc.policies.placements.page_tables import page_tables
+from numaloc.policies.placements.pin import pin
+from numaloc.policies.placements.replicate import replicate
+from numaloc.policies.placements.user import user_placement
 from numaloc.policies.plan import Placement, Plan, Schedule
+from numaloc.policies.plan_file import load_placement, load_schedules
+from numaloc.policies.schedules.axes import axes
+from numaloc.policies.schedules.binding import binding as schedule_binding
+from numaloc.policies.schedules.contiguous import contiguous
+from numaloc.policies.schedules.graph_partition import graph_partition
+from numaloc.policies.schedules.head_first import head_first
+from numaloc.policies.schedules.observed import observed
+from numaloc.policies.schedules.round_robin import round_robin
+from numaloc.policies.schedules.subgroups import subgroups
+from numaloc.policies.schedules.user import user_schedule
+from numaloc.policies.schedules.windowed import windowed
 from numaloc.policies.scope import Scope
 from numaloc.policies.survey import Survey
+from numaloc.policies.user_function import UserFunction
 from numaloc.support.files import StrPath
 from numaloc.support.user_code import names_function
 from numaloc.trace.model import Trace
 
-
-class _Policies(Mapping[str, Callable[..., Made]]):
-    """`first-touch` is the function `first_touch` in the module of that name, imported on use."""
-
-    def __init__(self, package: str, *names: str) -> None:
-        self._package = package
-        self._functions = {name: name.replace("-", "_") for name in names}
-
-    def __getitem__(self, name: str) -> Callable[..., Made]:
-        function = self._functions[name]
-        module = importlib.import_module(f"numaloc.policies.{self._package}.{function}")
-        policy: Callable[..., Made] = getattr(module, function)
-        return policy
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._functions)
-
-    def __len__(self) -> int:
-        return len(self._functions)
-
-
-SCHEDULES = _Policies[Schedule](
-    "schedules",
-    "round-robin",
-    "contiguous",
-    "axes",
-    "head-first",
-    "windowed",
-    "subgroups",
-    "graph-partition",
-    "binding",
-    "observed",
-)
+SCHEDULES: Mapping[str, Callable[..., Schedule]] = {
+    "round-robin": round_robin,
+    "contiguous": contiguous,
+    "axes": axes,
+    "head-first": head_first,
+    "windowed": windowed,
+    "subgroups": subgroups,
+    "graph-partition": graph_partition,
+    "binding": schedule_binding,
+    "observed": observed,
+}
 
 # One that has a schedule of the same name is chosen together with it.
-PLACEMENTS = _Policies[Placement](
-    "placements",
-    "interleave",
-    "first-touch",
-    "pin",
-    "replicate",
-    "binding",
-    "page-groups",
-    "page-tables",
-)
+PLACEMENTS: Mapping[str, Callable[..., Placement]] = {
+    "interleave": interleave,
+    "first-touch": first_touch,
+    "pin": pin,
+    "replicate": replicate,
+    "binding": placement_binding,
+    "page-groups": page_groups,
+    "page-tables": page_tables,
+}
 
 _Policy = StrPath | Callable[..., Any]
 ScheduleSpec = _Policy | Plan | None
@@ -99,13 +95,8 @@ def _schedules(survey: Survey, spec: ScheduleSpec) -> tuple[Schedule, ...]:
         return spec.schedules
     policy = _checked("schedule", "round-robin" if spec is None else spec)
     if callable(policy) or names_function(policy):
-        from numaloc.policies.schedules.user import user_schedule
-        from numaloc.policies.user_function import UserFunction
-
         make: Callable[..., Schedule] = partial(user_schedule, UserFunction.of(policy))
     elif _names_plan(policy, SCHEDULES):
-        from numaloc.policies.plan_file import load_schedules
-
         return load_schedules(policy, survey)
     else:
         make = bind("schedule", policy, SCHEDULES)
@@ -145,16 +136,11 @@ def _placement_step(
     policy: str | Callable[..., Any], operand: str | None
 ) -> Callable[[Scope, Placement], Placement]:
     if callable(policy) or names_function(policy):
-        from numaloc.policies.placements.user import user_placement
-        from numaloc.policies.user_function import UserFunction
-
         return partial(user_placement, UserFunction.of(policy))
     if not _names_plan(policy, PLACEMENTS):
         return bind("placement", policy, PLACEMENTS)
     if operand is not None:
         raise InputError(f"a saved plan places all operands; give {policy} with no name before it")
-    from numaloc.policies.plan_file import load_placement
-
     return lambda scope, _: load_placement(policy, scope)
 
 

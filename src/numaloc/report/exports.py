@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from numaloc._core import footprint
-from numaloc.analysis.results import DispatchAnalysis, DispatchSimulation
+from numaloc.cost.results import DispatchAnalysis, DispatchSimulation
+from numaloc.cost.simulation.results import OperandTraffic, Simulation
 from numaloc.report.tables import Table
 from numaloc.sharing.maps import ChunkRule
 from numaloc.sharing.workgroup import WorkgroupView, operand_names
-from numaloc.simulation.results import OperandTraffic, Simulation
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Trace
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from numaloc.analysis.results import OperandAnalysis
+from numaloc.sharing.results import OperandAnalysis
 from numaloc.support.units import format_bytes
 
 if TYPE_CHECKING:
-    from numaloc.analysis.study import StudyOperand, StudyOrdering
+    from numaloc.report.study_cases import StudyOperand, StudyOrdering
 
 
 def direction_label(operand: OperandAnalysis) -> str:

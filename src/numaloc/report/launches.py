@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from numaloc.analysis.results import DispatchAnalysis, OperandAnalysis
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.sharing.results import OperandAnalysis
 
 _MAX_LISTED_IDS = 4
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from numaloc.advice.results import DispatchAdvice, Totals
-from numaloc.simulation.results import Simulation
+from numaloc.cost.simulation.results import Simulation
 from numaloc.support.units import format_bytes
 
 NamedRun = tuple[str, Simulation]

@@ -1,1 +1,1 @@
-"""The Trace that every source makes, and the files that it is read from and written to."""
+"""What a kernel did: the Trace that every source makes, its builder, and the .nloc file."""

@@ -15,8 +15,8 @@ from numaloc.errors import InputError, LimitError
 from numaloc.support.files import StrPath
 from numaloc.trace.assembly import UNKNOWN_KERNEL, Launch, assemble_all, to_dispatch
 from numaloc.trace.columns import lanes_and_offsets, operation_codes, record_column, whole_numbers
-from numaloc.trace.load import Refinement
 from numaloc.trace.model import Operand, Trace
+from numaloc.trace.refinement import Refinement
 from numaloc.trace.widths import MAX_WIDTH_BYTES
 
 _MAX_INDEX = 2**31 - 1

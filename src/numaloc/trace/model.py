@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from numaloc._core.trace import Program
 from numaloc.errors import InputError
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+# "modelled" is a library's kernel, whose real code is unknown, by a model of its addresses.
+Origin = Literal["log", "capture", "workload", "modelled"]
 
 
 class Operation(IntEnum):
@@ -23,13 +25,20 @@ class Operation(IntEnum):
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor: the bytes [base, base + size_bytes)."""
+    """A tensor: the bytes [base, base + size_bytes).
+
+    `dtype` is spelt as Triton does ("bf16"), and `strides` count elements. Each of the three is
+    None where the source does not say.
+    """
 
     name: str
     base: int
     size_bytes: int
     aliases: tuple[str, ...] = ()
     inferred: bool = False
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
 
     @property
     def end(self) -> int:
@@ -38,20 +47,22 @@ class Operand:
 
 @dataclass(frozen=True)
 class Resources:
-    """What a workgroup occupies on a compute unit; 0 where the source does not say."""
+    """What a workgroup occupies on a compute unit; 0 or None where the source does not say."""
 
     waves: int = 0
     lanes_per_wave: int = 64
     registers_per_lane: int = 0
     lds_bytes: int = 0
     max_workgroups_per_cu: int = 0
+    spill_bytes_per_lane: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Dispatch:
     """One kernel launch.
 
-    `operands` are the known tensors, which do not overlap; the analysis infers the others.
+    `operands` are the known tensors that it touches, which do not overlap; the analysis infers the
+    others. `target` is the architecture that it was compiled for, such as "gfx942" or "sm_90".
     `timing_assumed` says that the source held no dependencies or compute, so the waits are assumed.
     `dropped_lanes` counts, by reason, the lanes that were not global-memory accesses.
     """
@@ -65,13 +76,15 @@ class Dispatch:
     timing_assumed: bool = False
     source_file: str | None = None
     dropped_lanes: Mapping[str, int] = field(default_factory=dict)
+    target: str | None = None
+    origin: Origin | None = None
 
     @property
     def grid(self) -> tuple[int, int, int]:
         return self.program.grid
 
     @cached_property
-    def workgroup_ids(self) -> "NDArray[np.uint64]":
+    def workgroup_ids(self) -> NDArray[np.uint64]:
         """Linear ids, ascending, of the workgroups with a record. Arrays follow this order."""
         return self.program.workgroup_ids
 

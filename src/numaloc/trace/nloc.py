@@ -5,24 +5,21 @@ import itertools
 import json
 import struct
 import zlib
+from functools import partial
 from typing import Annotated, BinaryIO
 
 import msgspec
 import zstandard
 
 from numaloc._core import Progress
-from numaloc._core.storage import decode_program, encode_program
+from numaloc._core.storage import VERSION, decode_program, encode_program
 from numaloc._core.trace import ADDRESS_LIMIT, Program
 from numaloc.errors import InputError, LimitError
 from numaloc.support.progress import run_all
 from numaloc.support.units import format_bytes
-from numaloc.trace.model import Dispatch, Operand, Resources, Selection, Trace
-from numaloc.trace.reading import ReadOptions
-from numaloc.trace.seekable import open_seekable
-from numaloc.trace.signatures import NLOC_MAGIC
-from numaloc.trace.source import Source
+from numaloc.trace.model import Dispatch, Operand, Origin, Resources, Selection, Trace
 
-VERSION = 1
+NLOC_MAGIC = b"\x89NLOC\r\n\x1a"
 MAX_SECTION_BYTES = 16 << 30  # of the index or one payload, decompressed
 
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, the index's CRC-32, the index's size
@@ -50,10 +47,14 @@ class _Entry(msgspec.Struct):
     timing_assumed: bool
     source_file: str | None
     dropped_lanes: dict[str, _Count]
+    target: str | None = None
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         if any(not 0 <= each.base <= each.end <= ADDRESS_LIMIT for each in self.operands):
             raise ValueError("an operand lies outside the address space")
+        if any(len(each.shape or ()) != len(each.strides or ()) for each in self.operands):
+            raise ValueError("an operand's shape and strides differ in length")
 
 
 class _Index(msgspec.Struct):
@@ -91,20 +92,15 @@ def write_nloc(trace: Trace, stream: BinaryIO, threads: int | None = None) -> No
     stream.writelines([packed_index, *payloads])
 
 
-def read(source: Source, options: ReadOptions) -> Trace:
-    with open_seekable(source) as stream:
-        return read_nloc(stream, source.name, options.selection, options.threads)
-
-
 def read_nloc(
     stream: BinaryIO, source: str, selection: Selection, threads: int | None = None
 ) -> Trace:
     """The selected dispatches. The others' payloads are not read."""
     try:
-        index = _read_index(stream, source)
+        version, index = _read_index(stream, source)
         entries = [entry for entry in index.dispatches if selection.wants(entry.id, entry.kernel)]
         payloads = _read_payloads(stream, index, {entry.program for entry in entries})
-        decoded = _unpack_all(list(payloads.values()), threads)
+        decoded = _unpack_all(list(payloads.values()), version, threads)
     except (_DamageError, zstandard.ZstdError) as damage:
         raise InputError(
             f"{source} is damaged: {damage}. Copy it again, or make it again from its source"
@@ -150,21 +146,21 @@ def _decompress(frame: bytes) -> bytes:
     return zstandard.decompress(frame)
 
 
-def _unpack_all(frames: list[bytes], threads: int | None) -> list[Program]:
+def _unpack_all(frames: list[bytes], version: int, threads: int | None) -> list[Program]:
     if sum(map(zstandard.frame_content_size, frames)) < _INLINE_BYTES:
-        return [_unpack(frame, Progress()) for frame in frames]
-    return run_all(_unpack, frames, label="Loading", threads=threads)
+        return [_unpack(version, frame, Progress()) for frame in frames]
+    return run_all(partial(_unpack, version), frames, label="Loading", threads=threads)
 
 
-def _unpack(frame: bytes, progress: Progress) -> Program:
+def _unpack(version: int, frame: bytes, progress: Progress) -> Program:
     payload = _decompress(frame)
     try:
-        return decode_program(payload, progress)
+        return decode_program(payload, progress, version)
     except InputError as error:
         raise _DamageError(error) from error
 
 
-def _read_index(stream: BinaryIO, source: str) -> _Index:
+def _read_index(stream: BinaryIO, source: str) -> tuple[int, _Index]:
     magic, version, crc32, size_bytes = _HEADER.unpack(_read(stream, _HEADER.size))
     if magic != NLOC_MAGIC or version == 0:
         raise _DamageError("its header is wrong")
@@ -175,7 +171,7 @@ def _read_index(stream: BinaryIO, source: str) -> _Index:
         )
     text = _decompress(_read_section(stream, _Section(size_bytes, crc32), "its index"))
     try:
-        return msgspec.convert(json.loads(text), _Index)
+        return version, msgspec.convert(json.loads(text), _Index)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise _DamageError(f"its index is malformed ({error})") from error
 

@@ -8,6 +8,8 @@ from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from numaloc._core import Progress, footprint
 from numaloc._core.trace import ADDRESS_LIMIT
 from numaloc.errors import InputError
@@ -106,8 +108,6 @@ def touched_operands(
     dispatch: Dispatch, operands: Iterable[Operand], progress: Progress
 ) -> tuple[Operand, ...]:
     """Those of these disjoint operands that the dispatch touches, by address."""
-    import numpy as np
-
     ascending = sorted(operands, key=lambda each: each.base)
     regions = np.array([(each.base, each.end) for each in ascending], footprint.INTERVAL)
     touched = footprint.touched_bounds(dispatch.program, regions, progress)["end"]

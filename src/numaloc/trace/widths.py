@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from numaloc._core.trace import Program
 from numaloc.errors import InputError
 from numaloc.trace.model import Dispatch, Trace
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 MAX_WIDTH_BYTES = 4096
 
@@ -27,9 +25,7 @@ class WidthRule:
     column: int | None
     width_bytes: int
 
-    def matches(self, sites: "NDArray[np.void]") -> "NDArray[np.bool_]":
-        import numpy as np
-
+    def matches(self, sites: NDArray[np.void]) -> NDArray[np.bool_]:
         matched = np.ones(len(sites), bool)
         for name, wanted in (("line", self.line), ("column", self.column)):
             if wanted is not None:
@@ -63,8 +59,6 @@ def _parse_rule(text: str) -> WidthRule:
 def with_widths(trace: Trace, rules: list[WidthRule]) -> Trace:
     if not rules or not trace.dispatches:
         return trace
-    import numpy as np
-
     sites = np.concatenate([each.program.columns["sites"] for each in trace.dispatches])
     for rule in rules:
         if rule.line is not None and not rule.matches(sites).any():

@@ -11,6 +11,7 @@ from numaloc.advice.results import (
     remote_removed,
     speedup,
 )
+from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
 from numaloc.report.html.axes import linear_axis
 from numaloc.report.html.blocks import (
@@ -42,7 +43,6 @@ from numaloc.report.html.values import (
     source_name,
 )
 from numaloc.report.runs import NamedRun, advice_cost, advice_likeness, advice_runs, total_runs
-from numaloc.simulation.results import Simulation
 from numaloc.support.units import format_bytes, plural
 from numaloc.trace.model import Trace
 

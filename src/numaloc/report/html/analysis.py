@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from numaloc.analysis.capacity import Capacity, describe_spill
-from numaloc.analysis.results import DispatchAnalysis, OperandAnalysis
-from numaloc.analysis.verdict import describe_cost
+from numaloc.cost.capacity import Capacity, describe_spill
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.simulation.results import Simulation, total
+from numaloc.cost.verdict import describe_cost
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.report.html.axes import share_axis
@@ -46,7 +47,7 @@ from numaloc.report.launches import (
     requested_bytes,
 )
 from numaloc.sharing.maps import ChunkRule
-from numaloc.simulation.results import Simulation, total
+from numaloc.sharing.results import OperandAnalysis
 from numaloc.support.units import format_bytes, plural
 from numaloc.trace.model import Trace
 

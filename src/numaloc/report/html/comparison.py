@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from numaloc.analysis.comparison import Change, Difference, Pair, Side
-from numaloc.analysis.roofline import level_label
+from numaloc.cost.comparison import Change, Difference, Pair, Side
+from numaloc.cost.roofline import level_label
 from numaloc.report.figures import bandwidth
 from numaloc.report.html.axes import Axis, linear_axis, plain, share_axis
 from numaloc.report.html.blocks import (

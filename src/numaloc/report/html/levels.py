@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from numaloc.analysis.diagnosis import Diagnosis
-from numaloc.analysis.findings import limit_label
-from numaloc.analysis.misses import LevelMisses
-from numaloc.analysis.results import DispatchAnalysis
-from numaloc.analysis.roofline import Roof, Roofline, level_label
+from numaloc.cost.diagnosis import Diagnosis
+from numaloc.cost.findings import limit_label
+from numaloc.cost.misses import LevelMisses
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.roofline import Roof, Roofline, level_label
+from numaloc.cost.simulation.results import Simulation
 from numaloc.report.figures import bandwidth
 from numaloc.report.html.axes import linear_axis, log_axis, plain, share_axis
 from numaloc.report.html.blocks import Block, Cell, Columns, Figure, Note, Section, Table
 from numaloc.report.html.charts import NEUTRAL, Bar, Bars, Plot, Point, Series
 from numaloc.report.html.values import bytes_cell, factor, share_cell
-from numaloc.simulation.results import Simulation
 from numaloc.support.units import format_bytes
 
 # The link has the colour of remote bytes everywhere.

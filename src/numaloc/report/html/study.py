@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from numaloc.analysis.study import StudyCase, StudyOrdering
 from numaloc.report.html.axes import category_axis, linear_axis, slowdown_axis
 from numaloc.report.html.blocks import (
     Cell,
@@ -17,8 +16,9 @@ from numaloc.report.html.blocks import (
 from numaloc.report.html.charts import NEUTRAL, Bar, Bars, Plot, Point, curves
 from numaloc.report.html.values import bytes_cell, factor, grid_text, share_cell
 from numaloc.report.labels import ordering_label, study_footprint_label
+from numaloc.report.study_cases import StudyCase, StudyOrdering
+from numaloc.sources.workloads.cases import STUDY_MACHINE
 from numaloc.support.units import plural
-from numaloc.workloads.cases import STUDY_MACHINE
 
 _SLOWDOWN = "Slowdown against an ideal link"
 

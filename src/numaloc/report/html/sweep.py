@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from numaloc.analysis.sweeps.rows import SweepRow, setting_columns
 from numaloc.report.html.axes import Axis, category_axis, linear_axis, share_axis, slowdown_axis
 from numaloc.report.html.blocks import (
     Block,
@@ -24,6 +23,7 @@ from numaloc.report.html.blocks import (
 from numaloc.report.html.charts import COLOURS, Bar, Bars, Plot, Point, curves
 from numaloc.report.html.values import duration, exact_bytes, factor
 from numaloc.report.labels import setting_label
+from numaloc.report.sweep_rows import SweepRow, setting_columns
 from numaloc.support.units import format_bytes, plural
 
 _MAX_ROWS = 500

@@ -6,6 +6,7 @@ from rich.segment import Segment, Segments
 
 from numaloc.advice.notes import full_notes, remap_note
 from numaloc.advice.results import DispatchAdvice, Totals, speedup
+from numaloc.cost.simulation.results import Simulation
 from numaloc.report.launches import group_launches, list_ids
 from numaloc.report.runs import NamedRun, advice_cost, advice_likeness, advice_runs, total_runs
 from numaloc.report.terminal.common import (
@@ -18,7 +19,6 @@ from numaloc.report.terminal.common import (
     table,
     times,
 )
-from numaloc.simulation.results import Simulation
 from numaloc.support.units import format_bytes, format_seconds, plural
 
 _MAX_SHOWN_LAUNCHES = 8

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from numaloc.analysis.capacity import Capacity, describe_spill
-from numaloc.analysis.results import DispatchAnalysis, OperandAnalysis
+from numaloc.cost.capacity import Capacity, describe_spill
+from numaloc.cost.results import DispatchAnalysis
 from numaloc.report.labels import direction_label, sharing_label
 from numaloc.report.launches import (
     group_launches,
@@ -24,6 +24,7 @@ from numaloc.report.terminal.common import (
     table,
     times,
 )
+from numaloc.sharing.results import OperandAnalysis
 from numaloc.support.units import format_bytes, plural
 
 _MAX_SHOWN_LAUNCHES = 12

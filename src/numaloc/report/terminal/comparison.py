@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from numaloc.analysis.comparison import Change, Difference, Pair, Side
-from numaloc.analysis.roofline import level_label
+from numaloc.cost.comparison import Change, Difference, Pair, Side
+from numaloc.cost.roofline import level_label
 from numaloc.report.figures import bandwidth, number, share, size
 from numaloc.report.launches import list_ids
 from numaloc.report.terminal.common import (

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from numaloc.analysis.capacity import Capacity
-from numaloc.analysis.diagnosis import Diagnosis
-from numaloc.analysis.findings import limit_label
-from numaloc.analysis.misses import LevelMisses, MissClasses
-from numaloc.analysis.results import DispatchAnalysis
-from numaloc.analysis.roofline import Roofline, level_label, ratio
+from numaloc.cost.capacity import Capacity
+from numaloc.cost.diagnosis import Diagnosis
+from numaloc.cost.findings import limit_label
+from numaloc.cost.misses import LevelMisses, MissClasses
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.roofline import Roofline, level_label, ratio
 from numaloc.report.figures import bandwidth, flop_rate, number, size
 from numaloc.report.terminal.common import BLANK, Block, heading, paragraph, percent, table, times
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from numaloc.analysis.results import DispatchSummary
+from numaloc.cost.results import DispatchSummary
 from numaloc.report.launches import group_launches, list_ids
 from numaloc.report.terminal.common import Block, table
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from numaloc.analysis.results import DispatchSimulation
-from numaloc.analysis.verdict import describe_cost
+from numaloc.cost.results import DispatchSimulation
+from numaloc.cost.simulation.results import OperandTraffic, Simulation
+from numaloc.cost.verdict import describe_cost
 from numaloc.report.launches import list_ids, shown_kinds
 from numaloc.report.terminal.common import (
     BLANK,
@@ -15,7 +16,6 @@ from numaloc.report.terminal.common import (
     table,
     total_heading,
 )
-from numaloc.simulation.results import OperandTraffic, Simulation
 from numaloc.support.units import format_bytes, plural
 
 _MAX_SHOWN_LAUNCHES = 12

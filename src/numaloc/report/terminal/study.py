@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from numaloc.analysis.study import StudyCase, StudyOperand, StudyOrdering
 from numaloc.report.labels import ordering_label, study_footprint_label
+from numaloc.report.study_cases import StudyCase, StudyOperand, StudyOrdering
 from numaloc.report.terminal.common import (
     BLANK,
     Block,

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from numaloc.analysis.sweeps.rows import SweepRow, setting_columns
 from numaloc.report.labels import setting_label
+from numaloc.report.sweep_rows import SweepRow, setting_columns
 from numaloc.report.terminal.common import (
     BLANK,
     Block,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from numaloc.report.terminal.common import BLANK, Block, heading, paragraph, table
-from numaloc.workloads.catalogue import WorkloadEntry
-from numaloc.workloads.parameters import Parameter
+from numaloc.sources.workloads.catalogue import WorkloadEntry
+from numaloc.sources.workloads.parameters import Parameter
 
 
 def workload_blocks(entries: Sequence[WorkloadEntry]) -> Iterator[Block]:

@@ -1,1 +1,0 @@
-"""Sharing, locality and simulation, joined into one account of each dispatch."""

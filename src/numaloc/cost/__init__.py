@@ -1,0 +1,1 @@
+"""Time and memory: simulation, roofline, misses and diagnosis."""

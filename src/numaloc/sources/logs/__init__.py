@@ -1,0 +1,1 @@
+"""Tracers' logs, and the other files that hold a trace."""

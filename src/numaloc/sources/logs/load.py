@@ -1,0 +1,115 @@
+"""From a file, a folder or a pipe to a Trace."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from numaloc.errors import InputError
+from numaloc.sources.logs import omniprobe
+from numaloc.sources.logs.formats import reader_of
+from numaloc.sources.logs.reading import (
+    NotATraceError,
+    ReadOptions,
+    archive_warnings,
+    natural_order,
+)
+from numaloc.sources.logs.source import open_source, reading
+from numaloc.support.files import StrPath
+from numaloc.support.progress import thread_count
+from numaloc.support.units import plural
+from numaloc.trace.model import Operand, Trace
+from numaloc.trace.refinement import Refinement
+from numaloc.trace.widths import Widths
+
+
+def load(
+    source: StrPath,
+    *,
+    dispatch: int | Iterable[int] | None = None,
+    kernel: str | None = None,
+    operands: StrPath | Iterable[Operand] | None = None,
+    width: Widths | None = None,
+    strict: bool = False,
+    threads: int | None = None,
+) -> Trace:
+    """Read a trace from a file, a folder, or `-` for standard input.
+
+    The format and any compression are recognised by content. `dispatch` (an id or several) and
+    `kernel` (a regular expression) select dispatches. `operands` names tensors: an operands file,
+    or a list of `Operand`. `width` states access widths in bytes: `4` for all sites, `"12=4"` for
+    line 12, `"12:7=4"` for one column of it, or a list of these. Damaged records are left out and
+    reported in `Trace.warnings`; with `strict` they are an error.
+    """
+    refine = Refinement(dispatch, kernel, operands, width)
+    options = ReadOptions(refine.selection, strict, thread_count(threads))
+    # Path("") would be the working directory.
+    is_folder = os.fspath(source) not in ("", "-") and os.path.isdir(source)  # noqa: PTH112
+    return refine(read_folder(Path(source), options) if is_folder else read_file(source, options))
+
+
+def byte_ranges(path: StrPath, count: int) -> list[tuple[int, int]] | None:
+    """`count` ranges for `omniprobe.read_range`, or None unless this is a plain Omniprobe file."""
+    if not Path(path).is_file():
+        return None
+    with open_source(path) as source:
+        if source.compressed or not source.size_bytes or reader_of(source) is not omniprobe:
+            return None
+        return list(pairwise(source.size_bytes * part // count for part in range(count + 1)))
+
+
+def read_file(path: StrPath, options: ReadOptions) -> Trace:
+    with open_source(path) as source:
+        try:
+            trace = reader_of(source).read(source, options)
+        except InputError as error:
+            if source.fault is None:
+                raise
+            raise InputError(f"{source.name}: {source.fault}; copy or compress it again") from error
+        return replace(trace, warnings=(*archive_warnings(source, options.strict), *trace.warnings))
+
+
+def read_if_trace(path: Path, options: ReadOptions) -> Trace | None:
+    try:
+        return read_file(path, options)
+    except NotATraceError:
+        return None
+
+
+def _read_each(paths: list[Path], options: ReadOptions) -> list[Trace | None]:
+    return [read_if_trace(path, options) for path in paths]
+
+
+def read_folder(
+    folder: Path,
+    options: ReadOptions,
+    read_files: Callable[[list[Path], ReadOptions], list[Trace | None]] = _read_each,
+) -> Trace:
+    from numaloc.sources.logs import kernelslist
+
+    with reading(str(folder)):
+        files = sorted((path for path in folder.iterdir() if path.is_file()), key=natural_order)
+    if (trace := kernelslist.read_folder(folder, options)) is not None:
+        return trace
+    files = [path for path in files if not path.name.startswith(".")]
+    found = read_files(files, options)
+    traces = [trace for trace in found if trace is not None]
+    others = [path.name for path, trace in zip(files, found, strict=True) if trace is None]
+    if not traces:
+        raise InputError(f"{folder} holds no trace; name a log, or the folder that holds the logs")
+    dispatches = tuple(each for trace in traces for each in trace.dispatches)
+    warnings = [warning for trace in traces for warning in trace.warnings]
+    if others:
+        listed = ", ".join(others[:3]) + " and more" * (len(others) > 3)
+        warnings.append(
+            f"{folder}: passed over {plural(len(others), 'file')} with no trace: {listed}"
+        )
+    files_with_id = Counter(id for trace in traces for id in {each.id for each in trace.dispatches})
+    if any(count > 1 for count in files_with_id.values()):
+        warnings.append(
+            f"{folder}: its logs repeat dispatch ids, so they come from several runs or processes, "
+            "whose addresses are unrelated; each dispatch is kept apart, in file order"
+        )
+    return Trace(dispatches, str(folder), tuple(warnings))

@@ -1,0 +1,1 @@
+"""The stand-in GPU that PyTorch sees during a capture."""

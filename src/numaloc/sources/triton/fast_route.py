@@ -1,0 +1,196 @@
+"""The fast route: evaluate what feeds addresses, masks and control flow, and integer stores."""
+
+from collections import deque
+from collections.abc import Generator
+from functools import partial
+
+import numpy as np
+
+from numaloc.errors import InputError
+from numaloc.sources.triton import atomics
+from numaloc.sources.triton.evaluator import Evaluator, Running, Step, known
+from numaloc.sources.triton.flow import Access
+from numaloc.sources.triton.ir import Op
+from numaloc.sources.triton.launch import Launch, Span
+from numaloc.sources.triton.memory import Gap
+from numaloc.sources.triton.numbers import Array, dtype_of
+from numaloc.sources.triton.values import Frame, Held, Known, Unknown, dense
+from numaloc.trace.model import Operation
+
+# A batch holds at most this many elements of its largest tensor, should that stop being factored.
+_BATCH_ELEMENTS = 1 << 22
+_LARGEST_BATCH = 1 << 14
+# Workgroups that take their work from an atomic counter must run together, as they would on a GPU.
+_RESIDENT_WORKGROUPS = 1 << 11
+
+
+class _NeedsOwnOutputError(Exception):
+    """The launch reads back what it has stored without computing."""
+
+
+class _MustWaitError(Exception):
+    """Some workgroups wait for others, which they cannot do in step."""
+
+
+def run_fast(launch: Launch, *, outputs: bool, reads: bool = True) -> None:
+    """With `outputs` every store is computed. Without `reads`, loads run only if needed."""
+    launch.kernel.check_operations()
+    run = _Attempt.run_in_step
+    with np.errstate(all="ignore"):
+        while True:
+            try:
+                attempt = _Attempt(launch, outputs, reads)
+                run(attempt)
+                return attempt.warn_of_races()
+            except _MustWaitError:
+                run = _Attempt.run_in_turn
+            except _NeedsOwnOutputError:
+                outputs = True
+            launch.start_again()
+
+
+class _Attempt:
+    def __init__(self, launch: Launch, outputs: bool, reads: bool) -> None:
+        self._launch, self._memory, self._outputs = launch, launch.memory, outputs
+        flow = launch.kernel.flow
+        writers = [op for op, each in flow.accesses.items() if each.operation != Operation.READ]
+        polls = [op for op in flow.accesses if op.name == "tt.atomic_poll"]
+        computed = [op for op in writers if outputs or flow.writes_indices(op)] + polls
+        logged = list(flow.accesses) if reads else writers + polls
+        self._needed = flow.needed(logged, computed)
+        used = [op for op in flow.accesses if not self._needed.isdisjoint(op.results)]
+        self._computed = {*computed, *used}
+        steps: dict[Op, Step] = {
+            op: partial(self._poll if op in polls else self._access, op, flow.accesses[op])
+            for op in logged + used
+        }
+        self._evaluator = Evaluator(launch, self._needed, steps)
+        steering = flow.needed(logged, ())
+        self._racing = [op for op in writers if not steering.isdisjoint(op.results)]
+
+    def run_in_step(self) -> None:
+        launch = self._launch
+        largest = max((value.type.size for value in self._needed), default=1)
+        size = min(max(_BATCH_ELEMENTS // largest, 1), _LARGEST_BATCH)
+        if self._racing and launch.workgroups <= _RESIDENT_WORKGROUPS:
+            size = launch.workgroups
+        for first in range(0, launch.workgroups, size):
+            batch = np.arange(first, min(first + size, launch.workgroups))
+            if next(self._evaluator.run(batch), None):
+                raise _MustWaitError
+            launch.retire(batch)
+
+    def run_in_turn(self) -> None:
+        """Run one workgroup at a time, and pass on when it waits."""
+        waiting: deque[tuple[Array, Running, Op, int]] = deque()
+
+        def advance(workgroup: Array, running: Running) -> None:
+            if blocked_at := next(running, None):
+                waiting.append((workgroup, running, blocked_at, self._memory.changes))
+            else:
+                self._launch.retire(workgroup)
+
+        for workgroup in np.arange(self._launch.workgroups)[:, None]:
+            advance(workgroup, self._evaluator.run(workgroup))
+        while waiting:
+            workgroup, running, op, changes = waiting.popleft()
+            if changes == self._memory.changes:  # and so for all that began to wait after it
+                raise InputError(
+                    f"{self._launch.kernel.where(op)}, workgroup {workgroup[0]} waits for a value "
+                    "that nothing writes; check that its locks and flags are initialised"
+                )
+            advance(workgroup, running)
+
+    def warn_of_races(self) -> None:
+        for op in self._racing[:1]:
+            self._launch.warnings[
+                f"{self._launch.kernel.where(op)}, accesses depend on the order in which atomics "
+                "land. The trace shows one possible order"
+            ] = None
+
+    def _log(self, op: Op, access: Access, frame: Frame) -> tuple[Known, Known | None, list[Span]]:
+        pointer = known(self._launch, op, frame[access.pointer], "an address")
+        mask = known(self._launch, op, frame[access.mask], "a mask") if access.mask else None
+        spans = self._launch.access(self._launch.sites[op], frame.workgroups, pointer, mask)
+        return pointer, mask, spans
+
+    def _access(self, op: Op, access: Access, frame: Frame) -> None:
+        pointer, mask, spans = self._log(op, access, frame)
+        if op not in self._computed:
+            if access.operation != Operation.READ:
+                self._leave_gaps(op, spans, None)
+            return
+        if access.operation == Operation.READ:
+            other = frame[op.operands[2]] if len(op.operands) > 2 else None
+            outcome = self._load(access, pointer, mask, other)
+        else:
+            outcome = self._store(op, access, frame, pointer, mask)
+            if isinstance(outcome, Unknown):
+                self._leave_gaps(op, spans, outcome)
+        frame.update(dict.fromkeys(op.results, outcome))
+
+    def _load(self, access: Access, pointer: Known, mask: Known | None, other: Held | None) -> Held:
+        addresses, active = dense(pointer), np.True_ if mask is None else dense(mask)
+        everywhere = bool(active.all())
+        if not everywhere:
+            addresses, active = np.broadcast_arrays(addresses, active)
+        wanted = addresses.reshape(-1) if everywhere else addresses[active]
+        if unknown := self._unknown_at(wanted, access):
+            return unknown
+        loaded = self._memory.read(wanted, access.element)
+        if everywhere:
+            return loaded.reshape(addresses.shape)
+        if isinstance(other, Unknown):
+            return other
+        whole = np.zeros(addresses.shape, loaded.dtype)
+        whole[active] = loaded
+        return whole if other is None else np.where(active, whole, dense(other))
+
+    def _store(
+        self, op: Op, access: Access, frame: Frame, pointer: Known, mask: Known | None
+    ) -> Held:
+        """Returns what an atomic read."""
+        shape = (len(frame.workgroups), *access.pointer.type.shape)
+        active = np.broadcast_to(True if mask is None else dense(mask), shape)
+        columns = []
+        for held in (pointer, *(frame[value] for value in access.data)):
+            if isinstance(held, Unknown):
+                return held
+            columns.append(np.broadcast_to(dense(held), shape)[active])
+        addresses, *data = columns
+        if access.operation == Operation.WRITE:
+            self._memory.write(addresses, access.element, *data)
+            return active
+        if unknown := self._unknown_at(addresses, access):
+            return unknown
+        seen = np.zeros(shape, dtype_of(access.element))
+        if op.name == "tt.atomic_cas":
+            seen[active] = atomics.compare_and_swap(self._memory, addresses, access.element, *data)
+        else:
+            seen[active] = atomics.update(
+                self._memory, op.keyword, addresses, access.element, *data
+            )
+        return seen
+
+    def _poll(self, op: Op, access: Access, frame: Frame) -> Generator[Op, None, list[Held]]:
+        pointer, _, _ = self._log(op, access, frame)
+        expected = dense(known(self._launch, op, frame[access.data[0]], "a wait"))
+        while True:
+            found = known(self._launch, op, self._load(access, pointer, None, None), "a wait")
+            matched = dense(found) == expected
+            if matched.all() or "timeout" in op.text:
+                return [matched]
+            yield op
+
+    def _unknown_at(self, addresses: Array, access: Access) -> Unknown | None:
+        for gap, own in self._memory.gaps_at(addresses, access.element):
+            if own and not self._outputs:
+                raise _NeedsOwnOutputError
+            return gap.unknown
+        return None
+
+    def _leave_gaps(self, op: Op, spans: list[Span], stored: Unknown | None) -> None:
+        for buffer, start, end in spans:
+            unknown = stored or (buffer.own_gap and buffer.own_gap.unknown)
+            unknown = unknown or self._launch.not_computed(buffer, op)
+            buffer.own_gap = Gap(unknown, start, end).joined(buffer.own_gap)

@@ -1,0 +1,219 @@
+"""One launch: its arguments at device addresses, and the log that becomes its dispatch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from numaloc._core.capture import LaunchLog
+from numaloc._core.trace import ADDRESS_LIMIT, ProgramBuilder
+from numaloc.errors import InputError, LimitError
+from numaloc.sources.triton.ir import Op, Position
+from numaloc.sources.triton.kernel import Kernel
+from numaloc.sources.triton.lanes import Issue
+from numaloc.sources.triton.memory import Buffer, Device, LaunchMemory, extent_of
+from numaloc.sources.triton.numbers import Array, convert
+from numaloc.sources.triton.pauses import Wait
+from numaloc.sources.triton.values import Known, Unknown, dense, terms_of
+from numaloc.support.progress import observer
+from numaloc.trace.model import Dispatch, Operand, Operation
+from numaloc.trace.ops import OpKind, blank_ops
+
+Grid = tuple[int, int, int]
+# A parameter of the compiled function: the argument's name, and a tensor or a number.
+Parameter = tuple[str, Any]
+# The bytes [start, end) of a buffer.
+Span = tuple[Buffer, int, int]
+
+MAX_WORKGROUPS = 1 << 25
+_MAX_UNROLLED_OPS = 1 << 27
+
+
+@dataclass(frozen=True)
+class Site:
+    """An access in the source, with the compiled code's way of issuing it."""
+
+    position: Position
+    operation: Operation
+    shape: tuple[int, ...]
+    issue: Issue
+
+
+class Launch:
+    def __init__(
+        self, kernel: Kernel, grid: Grid, parameters: Sequence[Parameter], device: Device
+    ) -> None:
+        self.kernel, self.grid, self.workgroups = kernel, grid, math.prod(grid)
+        if self.workgroups > MAX_WORKGROUPS:
+            raise LimitError(
+                f"{kernel.where(kernel.flow.entry)}, a grid of {self.workgroups:,} workgroups is "
+                f"past the limit of {MAX_WORKGROUPS:,}; capture a smaller launch"
+            )
+        self.memory = LaunchMemory(device)
+        self.arguments: list[Array] = []
+        self.buffers: list[Buffer | None] = []  # by argument
+        self._tensors: list[Operand] = []
+        declared = kernel.flow.entry.blocks[0].arguments
+        for (name, given), value in zip(parameters, declared, strict=True):
+            buffer = None
+            if isinstance(given, torch.Tensor):
+                start, end = extent_of(given)
+                buffer = self.memory.add(given.untyped_storage(), name)
+                given = buffer.base + start
+                self._tensors.append(Operand(name, given, end - start))
+            elif value.type.pointee:
+                native = given.data_ptr() if hasattr(given, "data_ptr") else given or 0
+                given = self.memory.from_native(np.array([native]))[0]
+            self.buffers.append(buffer)
+            self.arguments.append(convert(np.array([given]), value.type.element))
+        self.sites = {
+            op: Site(
+                kernel.position(op),
+                access.operation,
+                access.pointer.type.shape,
+                kernel.issues[op],
+            )
+            for op, access in kernel.flow.accesses.items()
+        }
+        self.start_again()
+
+    def start_again(self) -> None:
+        self.memory.undo()
+        self.flops = self._retired = 0
+        self.warnings: dict[str, None] = {}
+        self._builder = ProgramBuilder()
+        self._log = LaunchLog(self._builder, self.grid, self.kernel.resources.waves)
+        self._lane_maps: dict[int, list[int]] = {}
+        self._pauses: dict[Op, tuple[Array, int]] = {}
+
+    def access(
+        self, site: Site, workgroups: Array, pointer: Known, mask: Known | None
+    ) -> list[Span]:
+        """Log an access by each of `workgroups`, and return what it touched."""
+        if id(site) not in self._lane_maps:
+            self._lane_maps[id(site)] = [self._add_lane_map(site, e) for e in site.issue.elements]
+        masks = () if mask is None else terms_of(mask)
+        for lane_map in self._lane_maps[id(site)]:
+            edges = self._log.access(workgroups, lane_map, terms_of(pointer), masks)
+        self._check_size()
+        if len(edges) == 0:
+            return []
+        low, high = int(edges.min()), int(edges.max())
+        if only := self.memory.holding(low, high):
+            return [(only, low - only.base, high - only.base)]
+        if low < 0 or high > ADDRESS_LIMIT:
+            raise InputError(
+                f"{site.position}: in {self.kernel.name}, an access is far outside every tensor; "
+                "check its indices, and that the tensors they come from are initialised"
+            )
+        return self._spread(site, edges) or self._stray(site, pointer, mask)
+
+    def pause(self, before: Op, workgroups: Array) -> None:
+        if before not in self._pauses:
+            self._pauses[before] = self._pause_ops(before)
+        ops, flops = self._pauses[before]
+        self._log.append(workgroups, ops)
+        self.flops += flops * len(workgroups)
+        self._check_size()
+
+    def retire(self, workgroups: Array) -> None:
+        self._log.retire(workgroups)
+        self._retired += len(workgroups)
+        observer.get()((f"capturing {self.kernel.name}", self._retired, self.workgroups))
+
+    def not_computed(self, buffer: Buffer, op: Op) -> Unknown:
+        """Stands for what `op` writes to `buffer`."""
+        name, where = self.kernel.name, self.kernel.position(op)
+        cause = f"`{buffer.name}`, an output of {name} ({where}) that was not computed"
+        inputs = [each.gap.unknown for each in self.memory.buffers if each.gap]
+        return Unknown(cause, frozenset([name])).also_needing(inputs)
+
+    def finish(self, dispatch_id: int) -> Dispatch:
+        pointees = [Operand(each.name, each.base, each.size_bytes) for each in self.memory.pointees]
+        return Dispatch(
+            id=dispatch_id,
+            kernel=self.kernel.name,
+            program=self._builder.finish(self.grid, fold_loops=False),
+            operands=_disjoint(self._tensors + pointees),
+            resources=self.kernel.resources,
+            flops=self.flops,
+            source_file=self.kernel.file,
+        )
+
+    def _check_size(self) -> None:
+        if self._log.unrolled_ops > _MAX_UNROLLED_OPS:
+            raise LimitError(
+                f"{self.kernel.where(self.kernel.flow.entry)}, the loops run for over "
+                f"{_MAX_UNROLLED_OPS:,} steps; check their bounds, or capture a smaller launch"
+            )
+
+    def _spread(self, site: Site, edges: Array) -> list[Span]:
+        """The spans, if each workgroup stays in one buffer."""
+        starts, ends = edges[0::2], edges[1::2]
+        spans, placed = [], 0
+        for buffer, which, offsets in self.memory.split(starts, site.issue.element_bytes):
+            spans.append((buffer, int(offsets.min()), int(ends[which].max()) - buffer.base))
+            placed += len(offsets) * (spans[-1][2] <= buffer.size_bytes)
+        return spans if placed == len(starts) else []
+
+    def _stray(self, site: Site, pointer: Known, mask: Known | None) -> list[Span]:
+        """The spans, lane by lane."""
+        addresses, active = np.broadcast_arrays(
+            dense(pointer), True if mask is None else dense(mask)
+        )
+        addresses, width_bytes = addresses[active], site.issue.element_bytes
+        spans, placed = [], 0
+        for buffer, _, offsets in self.memory.split(addresses, width_bytes):
+            spans.append((buffer, int(offsets.min()), int(offsets.max()) + width_bytes))
+            placed += len(offsets)
+        if placed < len(addresses):
+            self.warnings[
+                f"{site.position}: in {self.kernel.name}, an access goes outside its tensor. It is "
+                "in the trace as issued; what it reads there is taken as zero"
+            ] = None
+        return spans
+
+    def _add_lane_map(self, site: Site, elements: Array) -> int:
+        def add_site(width_bytes: int) -> int:
+            _, line, column = site.position
+            return self._builder.add_site(
+                site.operation, width_bytes, line, column, site.issue.scalar
+            )
+
+        element_bytes, vector = site.issue.element_bytes, elements.shape[3]
+        wide = add_site(element_bytes * vector)
+        narrow = add_site(element_bytes) if vector > 1 else wide
+        return self._log.add_lane_map(site.shape, elements, element_bytes, wide, narrow)
+
+    def _pause_ops(self, before: Op) -> tuple[Array, int]:
+        steps, flops = [], 0
+        for step in self.kernel.pauses[before]:
+            if isinstance(step, Wait):
+                steps.append((OpKind.WAIT, step.reads_left))
+                continue
+            flops += step.flops
+            work = (step.matrix_flops, step.vector_instructions, step.lds_instructions)
+            steps += [(OpKind.COMPUTE, self._builder.add_work(*work))] if any(work) else []
+            steps += [(OpKind.BARRIER, 0)] if step.barrier else []
+        ops = blank_ops(len(steps))
+        ops["kind"], ops["argument"] = np.array(steps, np.uint32).reshape(-1, 2).T
+        return ops, flops
+
+
+def _disjoint(tensors: list[Operand]) -> tuple[Operand, ...]:
+    """Arguments that overlap are one operand: the first names it, and the others are aliases."""
+    groups: list[list[Operand]] = []
+    for tensor in sorted((each for each in tensors if each.size_bytes), key=lambda each: each.base):
+        if groups and tensor.base < max(each.end for each in groups[-1]):
+            groups[-1].append(tensor)
+        else:
+            groups.append([tensor])
+    operands = []
+    for group in sorted(groups, key=lambda group: min(map(tensors.index, group))):
+        name, *aliases = [each.name for each in sorted(group, key=tensors.index)]
+        base, end = group[0].base, max(each.end for each in group)
+        operands.append(Operand(name, base, end - base, tuple(aliases)))
+    return tuple(operands)

@@ -1,0 +1,61 @@
+"""What a capture is asked to do. Checking it needs neither torch nor Triton."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from numaloc.errors import InputError
+from numaloc.sources.triton.targets import Target, find_target
+from numaloc.trace.model import Selection
+
+_CHOICE = re.compile(r"(?:(\w+):)?(?:(\d+)|(\w+=[^,=]+(?:,\w+=[^,=]+)*))")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An autotune configuration: `[KERNEL:]INDEX` or `[KERNEL:]NAME=VALUE,...`."""
+
+    text: str
+    kernel: str | None
+    index: int | None
+    settings: tuple[tuple[str, str], ...]
+
+    @staticmethod
+    def parse(text: str) -> "Choice":
+        match = _CHOICE.fullmatch(text.replace(" ", ""))
+        if match is None:
+            raise InputError(
+                f"{text!r} does not choose an autotune configuration; write its position, as in 2, "
+                "or its values, as in BLOCK_M=128,num_warps=8, with KERNEL: in front for one kernel"
+            )
+        settings = tuple(re.findall(r"(\w+)=([^,]+)", match[3] or ""))
+        return Choice(text, match[1], int(match[2]) if match[2] else None, settings)
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    target: Target
+    recorded: Selection
+    choices: tuple[Choice, ...]
+    computed: tuple[Selection, ...]
+    interpret: bool
+
+    @staticmethod
+    def of(
+        target: str,
+        kernel: str | None,
+        config: int | str | Sequence[str],
+        compute: str | Sequence[str],
+        interpret: bool,
+    ) -> "CaptureOptions":
+        return CaptureOptions(
+            find_target(target),
+            Selection(kernel=kernel),
+            tuple(map(Choice.parse, _texts(config))),
+            tuple(Selection(kernel=each) for each in _texts(compute)),
+            interpret,
+        )
+
+
+def _texts(given: int | str | Sequence[str]) -> Sequence[str]:
+    return [str(given)] if isinstance(given, int | str) else given
