@@ -14,14 +14,9 @@ import torch
 from numaloc.sources.triton import numbers
 from numaloc.sources.triton.numbers import Array
 from numaloc.sources.triton.values import Unknown
+from numaloc.trace.allocator import Allocator
 
 Storage = Any  # torch.UntypedStorage
-
-# As PyTorch's GPU allocator does it: small tensors share a segment, and others start their own.
-_FIRST_ADDRESS = 0x7000_0000_0000
-_SEGMENT_BYTES = 2 << 20
-_LARGEST_SMALL_BYTES = 1 << 20
-_SMALL_ALIGNMENT_BYTES = 512
 
 
 class Gap(NamedTuple):
@@ -57,29 +52,17 @@ class Device:
         self.is_real = is_real  # kernels also really run, so evaluation must leave no mark
         self.gaps: WeakKeyDictionary[Storage, Gap] = WeakKeyDictionary()
         self._placed: WeakKeyDictionary[Storage, tuple[int, int]] = WeakKeyDictionary()
-        self._next_segment = self._next_small = self._small_end = _FIRST_ADDRESS
+        self._allocator = Allocator()
 
     def address_of(self, storage: Storage) -> int:
         size = max(storage.nbytes(), 1)
         if storage not in self._placed or self._placed[storage][1] < size:
-            self._placed[storage] = (self._allocate(size), size)
+            self._placed[storage] = (self._allocator.allocate(size), size)
         return self._placed[storage][0]
 
     def distrust(self, tensor: Any, unknown: Unknown) -> None:
         storage = tensor.untyped_storage()
         self.gaps[storage] = Gap(unknown, *extent_of(tensor)).joined(self.gaps.get(storage))
-
-    def _allocate(self, size: int) -> int:
-        if size > _LARGEST_SMALL_BYTES:
-            base = self._next_segment
-            self._next_segment += size + -size % _SEGMENT_BYTES
-            return base
-        if self._next_small + size > self._small_end:
-            self._next_small = self._allocate(_SEGMENT_BYTES)
-            self._small_end = self._next_small + _SEGMENT_BYTES
-        base = self._next_small
-        self._next_small += size + -size % _SMALL_ALIGNMENT_BYTES
-        return base
 
 
 @dataclass(eq=False)

@@ -18,20 +18,15 @@ from numaloc.sources.workloads.limits import (
     check_limit,
 )
 from numaloc.sources.workloads.tensor import Tensor
+from numaloc.trace.allocator import Allocator
 from numaloc.trace.model import Operand, Resources, Trace
-
-# As PyTorch's allocator does, small tensors are packed and large ones start on a large page.
-_HEAP_BASE = 0x7000_0000_0000
-_SMALL_BYTES = 1 << 20
-_SMALL_ALIGNMENT_BYTES = 512
-_LARGE_ALIGNMENT_BYTES = 2 << 20
 
 
 class WorkloadBuilder:
     """Describes kernels without running them. Their sharing is then found as a log's is."""
 
     def __init__(self) -> None:
-        self._heap_end = _HEAP_BASE
+        self._allocator = Allocator()
         self._names: set[str] = set()
         self._drafts: list[Draft] = []
         self._workgroups = Budget(MAX_WORKGROUPS, "workgroups")
@@ -53,10 +48,8 @@ class WorkloadBuilder:
         for axis in reversed(axes):
             strides[axis] = size_bytes
             size_bytes *= shape[axis]
-        alignment = _SMALL_ALIGNMENT_BYTES if size_bytes <= _SMALL_BYTES else _LARGE_ALIGNMENT_BYTES
-        operand = Operand(name, -(-self._heap_end // alignment) * alignment, size_bytes)
-        check_limit(operand.end - _HEAP_BASE, MAX_TENSOR_BYTES, "bytes of tensors")
-        self._heap_end = operand.end
+        operand = Operand(name, self._allocator.reserve(size_bytes), size_bytes)
+        check_limit(self._allocator.reserved_bytes, MAX_TENSOR_BYTES, "bytes of tensors")
         self._names.add(name)
         return Tensor(operand, shape, tuple(strides), element_bytes)
 
