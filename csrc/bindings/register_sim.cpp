@@ -116,15 +116,15 @@ MachineSpec read_machine(const Fields& machine) {
   return spec;
 }
 
-Launch read_launch(const Fields& launch) {
-  return {&launch["program"].object.cast<const Program&>(),
-          {launch.array<Address>("operand_starts"), launch.array<Address>("operand_ends")},
-          launch.array<uint32_t>("dies"),
-          launch.array<uint32_t>("order"),
-          launch.count("workgroups_per_cu"),
-          launch.count("lanes_per_wave"),
-          launch.real("flops_per_record"),
-          launch.real("cycles_per_record")};
+ScheduledDispatch read_dispatch(const Fields& dispatch) {
+  return {&dispatch["program"].object.cast<const Program&>(),
+          {dispatch.array<Address>("operand_starts"), dispatch.array<Address>("operand_ends")},
+          dispatch.array<uint32_t>("dies"),
+          dispatch.array<uint32_t>("order"),
+          dispatch.count("workgroups_per_cu"),
+          dispatch.count("lanes_per_wave"),
+          dispatch.real("flops_per_record"),
+          dispatch.real("cycles_per_record")};
 }
 
 py::dict stall_cycles(const DispatchCounters& counters) {
@@ -156,18 +156,18 @@ void register_sim(py::module_ module) {
 
   module.def(
       "simulate",
-      [](py::object machine, const Placement& placement, const py::tuple& launches,
+      [](py::object machine, const Placement& placement, const py::tuple& dispatches,
          Progress& progress, bool timed, bool ideal_links, bool page_tables_with_data,
          Observer* observer) {
         const MachineSpec spec = read_machine({machine});
-        std::vector<Launch> native;
-        for (const py::handle launch : launches) {
-          native.push_back(read_launch({py::reinterpret_borrow<py::object>(launch)}));
+        std::vector<ScheduledDispatch> native;
+        for (const py::handle dispatch : dispatches) {
+          native.push_back(read_dispatch({py::reinterpret_borrow<py::object>(dispatch)}));
         }
         const RunOptions options = {timed, ideal_links, page_tables_with_data, observer};
         return without_gil([&] { return simulate(spec, placement, native, options, progress); });
       },
-      "machine"_a, "placement"_a, "launches"_a, "progress"_a, py::kw_only(), "timed"_a,
+      "machine"_a, "placement"_a, "dispatches"_a, "progress"_a, py::kw_only(), "timed"_a,
       "ideal_links"_a, "page_tables_with_data"_a, "observer"_a);
   module.def("limit_vector_width", [](int widest) {
     vector_width = std::min(static_cast<VectorWidth>(widest), host_vector_width());

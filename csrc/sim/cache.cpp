@@ -36,7 +36,7 @@ Timing Cache::serve_as(const Batch& batch) {
   lookup_.allocates = !passes_through || role_.policy == Policy::kWriteThrough;
   lookup_.dirties = writes(batch.operation) && !passes_through;
   array_.written_ |= lookup_.dirties;
-  const uint32_t ticket = array_.tags_.look_up(lookup_);
+  const uint32_t fill = array_.tags_.look_up(lookup_);
   if (context_.observer) report(batch);
 
   const size_t misses = lookup_.num_misses, hits = batch.lines.size() - misses;
@@ -60,7 +60,7 @@ Timing Cache::serve_as(const Batch& batch) {
       for_each_instance(down, [&](CacheArray::Queues& queues, uint32_t count) {
         done = std::max(done, queues.slots.hold(count, fetched, now));
       });
-      array_.tags_.set_arrival(ticket, done);
+      array_.tags_.set_arrival(fill, done);
       timing.join({done, fetched.latency});
     }
   }

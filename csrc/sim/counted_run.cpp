@@ -29,8 +29,8 @@ size_t take_turn(const Program& program, const Requester& requester, Cursor& cur
 
 }  // namespace
 
-void run_counted(const Launch& launch, Dispatcher& dispatcher, MemorySystem& memory) {
-  const Program& program = *launch.program;
+void run_counted(const ScheduledDispatch& dispatch, Dispatcher& dispatcher, MemorySystem& memory) {
+  const Program& program = *dispatch.program;
   const auto admit = [&](Resident& resident) {
     resident.streams.clear();
     const auto workgroup = dispatcher.next_workgroup(resident.requester.die);
@@ -41,8 +41,8 @@ void run_counted(const Launch& launch, Dispatcher& dispatcher, MemorySystem& mem
   };
 
   std::vector<Resident> residents;
-  for (const Seat& seat : dispatcher.seats()) {
-    admit(residents.emplace_back(Resident{memory.requester(seat.die, seat.cu), {}}));
+  for (const WorkgroupSlot& slot : dispatcher.slots()) {
+    admit(residents.emplace_back(Resident{memory.requester(slot.die, slot.cu), {}}));
   }
   while (!residents.empty()) {
     for (Resident& resident : residents) {

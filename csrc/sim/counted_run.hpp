@@ -5,8 +5,8 @@
 
 namespace numaloc::sim {
 
-// Runs a launch with no timing. Resident workgroups take turns, and in its turn each stream of a
+// Runs a dispatch with no timing. Resident workgroups take turns, and in its turn each stream of a
 // workgroup runs to the end of a loop iteration or, outside a loop, to a wait.
-void run_counted(const Launch& launch, Dispatcher& dispatcher, MemorySystem& memory);
+void run_counted(const ScheduledDispatch& dispatch, Dispatcher& dispatcher, MemorySystem& memory);
 
 }  // namespace numaloc::sim

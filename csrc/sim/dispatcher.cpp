@@ -4,25 +4,26 @@
 
 namespace numaloc::sim {
 
-Dispatcher::Dispatcher(const MachineSpec& machine, const Launch& launch, Progress& progress)
+Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch,
+                       Progress& progress)
     : progress_(progress), queues_(machine.dies) {
-  if (launch.dies.size() != launch.program->num_workgroups()) {
+  if (dispatch.dies.size() != dispatch.program->num_workgroups()) {
     throw InputError("the schedule was made for a dispatch with another number of workgroups");
   }
   size_t longest = 0;
-  for (const uint32_t workgroup : launch.order) {
-    if (workgroup >= launch.dies.size() || launch.dies[workgroup] >= machine.dies) {
+  for (const uint32_t workgroup : dispatch.order) {
+    if (workgroup >= dispatch.dies.size() || dispatch.dies[workgroup] >= machine.dies) {
       throw InputError("the schedule names a workgroup or a die that does not exist");
     }
-    std::vector<uint32_t>& queue = queues_[launch.dies[workgroup]].workgroups;
+    std::vector<uint32_t>& queue = queues_[dispatch.dies[workgroup]].workgroups;
     queue.push_back(workgroup);
     longest = std::max(longest, queue.size());
   }
-  const size_t seats_per_die = size_t{machine.cus_per_die} * launch.workgroups_per_cu;
-  for (uint32_t i = 0; i < std::min(longest, seats_per_die); ++i) {
+  const size_t slots_per_die = size_t{machine.cus_per_die} * dispatch.workgroups_per_cu;
+  for (uint32_t i = 0; i < std::min(longest, slots_per_die); ++i) {
     for (uint32_t die = 0; die < machine.dies; ++die) {
       if (i >= queues_[die].workgroups.size()) continue;
-      seats_.push_back({die, i % machine.cus_per_die, i / machine.cus_per_die});
+      slots_.push_back({die, i % machine.cus_per_die, i / machine.cus_per_die});
     }
   }
 }

@@ -1,4 +1,4 @@
-// Deals a launch's workgroups to the places where they are resident, and reports progress.
+// Deals a dispatch's workgroups to the places where they are resident, and reports progress.
 #pragma once
 
 #include <optional>
@@ -9,19 +9,19 @@
 namespace numaloc::sim {
 
 // Room for one workgroup on a compute unit.
-struct Seat {
+struct WorkgroupSlot {
   uint32_t die, cu;
-  uint32_t rank;  // among the seats of its compute unit
+  uint32_t rank;  // among the slots of its compute unit
 };
 
 class Dispatcher {
  public:
   // Throws InputError if the schedule does not fit the program or the machine.
-  Dispatcher(const MachineSpec& machine, const Launch& launch, Progress& progress);
+  Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch, Progress& progress);
 
   // Those that get a workgroup, in the order in which they first do: dies take turns, and each
   // gives all its compute units one workgroup before any has two.
-  const std::vector<Seat>& seats() const { return seats_; }
+  const std::vector<WorkgroupSlot>& slots() const { return slots_; }
 
   std::optional<uint32_t> next_workgroup(uint32_t die) {
     Queue& queue = queues_[die];
@@ -47,7 +47,7 @@ class Dispatcher {
 
   Progress& progress_;
   std::vector<Queue> queues_;
-  std::vector<Seat> seats_;
+  std::vector<WorkgroupSlot> slots_;
   size_t unreported_ = 0, work_since_report_ = 0;
 };
 

@@ -79,12 +79,12 @@ Stage& MemorySystem::add_l2(Stage& memory_side) {
   return add_stage<Fork>(locator_, fabric, near);
 }
 
-void MemorySystem::begin_dispatch(const Launch& launch) {
-  program_ = launch.program;
+void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
+  program_ = dispatch.program;
   coalescer_.reset(*program_);
-  context_.operands = launch.operands;
+  context_.operands = dispatch.operands;
   context_.counters = {};
-  context_.counters.operands.resize(launch.operands.none() + 1);
+  context_.counters.operands.resize(dispatch.operands.none() + 1);
   context_.counters.link_lines.resize(machine_.partitions * machine_.partitions);
   site_operands_.assign(program_->columns().sites.size(), 0);
 }

@@ -27,7 +27,7 @@ class MemorySystem {
     return requesters_[die * machine_.cus_per_die + cu];
   }
 
-  void begin_dispatch(const Launch& launch);
+  void begin_dispatch(const ScheduledDispatch& dispatch);
   // Flushes the caches that the machine flushes, and returns when that is done.
   Time end_dispatch(Time now);
   DispatchCounters& counters() { return context_.counters; }

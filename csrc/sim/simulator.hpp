@@ -15,7 +15,7 @@
 
 namespace numaloc::sim {
 
-struct Launch {
+struct ScheduledDispatch {
   const Program* program;
   OperandMap operands;
   std::span<const uint32_t> dies;   // by workgroup
@@ -32,7 +32,7 @@ struct RunOptions {
 
 // Progress counts finished workgroups.
 std::vector<DispatchCounters> simulate(const MachineSpec& machine, const Placement& placement,
-                                       std::span<const Launch> launches, const RunOptions& options,
-                                       Progress& progress);
+                                       std::span<const ScheduledDispatch> dispatches,
+                                       const RunOptions& options, Progress& progress);
 
 }  // namespace numaloc::sim

@@ -53,7 +53,7 @@ struct TagKernels {
     const Line* const lines = lookup.lines.data();
     const Line base = store.base_;
     uint8_t* const heads = store.heads_.data();
-    const uint32_t ticket = kTimed ? store.arrivals_.issue() : 0;
+    const uint32_t fill = kTimed ? store.arrivals_.issue() : 0;
     const Word dirty = lookup.dirties;
     const bool allocates = lookup.allocates;
     size_t num_misses = 0;
@@ -63,14 +63,14 @@ struct TagKernels {
       prefetch(i + kAhead);
       const Ways ways(num_ways, heads + sets[i]);
       Word* const tags = words + sets[i] * set_words;
-      Word* const tickets = tags + ways.size();
+      Word* const fills = tags + ways.size();
       const auto clean = static_cast<Word>((lines[i] - base) << 1);
       if (const uint32_t position = ways.find(tags, clean + 1); position < ways.size()) {
         ways.promote(tags, position, tags[position] | dirty);
         if constexpr (kTimed) {
-          const auto held = static_cast<uint32_t>(tickets[position]);
+          const auto held = static_cast<uint32_t>(fills[position]);
           hits_arrive_at = std::max(hits_arrive_at, store.arrivals_.of(held));
-          ways.promote(tickets, position, held);
+          ways.promote(fills, position, held);
         }
         continue;
       }
@@ -83,12 +83,12 @@ struct TagKernels {
         lookup.evictors[lookup.num_victims++] = static_cast<uint16_t>(i);
       }
       ways.replace_oldest(tags, clean + dirty);
-      if constexpr (kTimed) ways.replace_oldest(tickets, ticket);
+      if constexpr (kTimed) ways.replace_oldest(fills, fill);
       ways.replaced();
     }
     lookup.num_misses = num_misses;
     lookup.hits_arrive_at = hits_arrive_at;
-    return ticket;
+    return fill;
   }
 
   template <class Ways, bool kTimed>

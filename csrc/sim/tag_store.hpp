@@ -30,7 +30,7 @@ struct Lookup {
   PerLine<uint16_t> evictors;
 };
 
-// The lines that a lookup allocates share a ticket, which stands for the time of their arrival.
+// The lines that a lookup allocates are one fill, and arrive together. Fills are numbered.
 class Arrivals {
  public:
   explicit Arrivals(bool timed) : times_(timed ? kKept : 0) {}
@@ -39,11 +39,11 @@ class Arrivals {
     times_[++latest_ % kKept] = 0;
     return latest_;
   }
-  void set(uint32_t ticket, Time time) { times_[ticket % kKept] = time; }
-  Time of(uint32_t ticket) const { return latest_ - ticket < kKept ? times_[ticket % kKept] : 0; }
+  void set(uint32_t fill, Time time) { times_[fill % kKept] = time; }
+  Time of(uint32_t fill) const { return latest_ - fill < kKept ? times_[fill % kKept] : 0; }
 
  private:
-  // More than the batches that a GPU has in flight, so the lines of an older ticket have arrived.
+  // More than the batches that a GPU has in flight, so the lines of an older fill have arrived.
   static constexpr uint32_t kKept = 1 << 16;
 
   std::vector<Time> times_;
@@ -54,9 +54,9 @@ class TagStore {
  public:
   TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed);
 
-  // In a timed run, returns the ticket of the lines that it allocated.
+  // In a timed run, returns the fill number of the lines that it allocated.
   uint32_t look_up(Lookup& lookup) { return kernel_.look_up(*this, lookup); }
-  void set_arrival(uint32_t ticket, Time time) { arrivals_.set(ticket, time); }
+  void set_arrival(uint32_t fill, Time time) { arrivals_.set(fill, time); }
   // Empties one cache, and returns its dirty lines in ascending order.
   std::vector<Line> flush(uint32_t instance, bool may_be_dirty);
 
@@ -77,7 +77,7 @@ class TagStore {
   Divisor sets_;
   bool hashed_;
   Kernel kernel_;
-  size_t set_bytes_;  // the tags and then, in a timed run, their tickets
+  size_t set_bytes_;  // the tags and then, in a timed run, their fill numbers
   std::unique_ptr<std::byte, Unmap> memory_;
   std::vector<uint8_t> heads_;  // by set, for those kept as rings
   Arrivals arrivals_;

@@ -16,22 +16,22 @@ void stall_until(Time time, Time& clock, double& stalled) {
 
 }  // namespace
 
-TimedRun::TimedRun(const MachineSpec& machine, const Launch& launch, Dispatcher& dispatcher,
-                   MemorySystem& memory, EventQueue& events)
+TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
+                   Dispatcher& dispatcher, MemorySystem& memory, EventQueue& events)
     : machine_(machine),
-      program_(*launch.program),
+      program_(*dispatch.program),
       dispatcher_(dispatcher),
       memory_(memory),
       events_(events),
       stalls_(memory.counters().stalls),
-      units_(machine.cu, machine.dies * machine.cus_per_die, launch.lanes_per_wave),
-      record_cost_{duration(launch.cycles_per_record, 1),
-                   units_.matrix_time(launch.flops_per_record)},
+      units_(machine.cu, machine.dies * machine.cus_per_die, dispatch.lanes_per_wave),
+      record_cost_{duration(dispatch.cycles_per_record, 1),
+                   units_.matrix_time(dispatch.flops_per_record)},
       pipelines_(machine.dies * machine.cus_per_die),
       launchers_(machine.dies) {
   for (const Work& work : program_.columns().works) work_costs_.push_back(units_.cost(work));
   uint32_t deepest_wait = 0;
-  for (const uint32_t workgroup : launch.order) {
+  for (const uint32_t workgroup : dispatch.order) {
     uint32_t waves = 0;
     for (const Stream& stream : program_.streams(workgroup)) {
       waves += stream.num_waves;
@@ -39,19 +39,19 @@ TimedRun::TimedRun(const MachineSpec& machine, const Launch& launch, Dispatcher&
         if (op.kind == OpKind::kWait) deepest_wait = std::max(deepest_wait, op.argument);
       }
     }
-    waves_per_seat_ = std::max(waves_per_seat_, waves);
+    waves_per_slot_ = std::max(waves_per_slot_, waves);
   }
   history_length_ = std::bit_ceil(std::min(deepest_wait, kMaxOutstandingOps) + 1);
-  for (const Seat& seat : dispatcher.seats())
-    groups_.push_back({memory.requester(seat.die, seat.cu)});
-  waves_.resize(groups_.size() * waves_per_seat_);
+  for (const WorkgroupSlot& slot : dispatcher.slots())
+    groups_.push_back({memory.requester(slot.die, slot.cu)});
+  waves_.resize(groups_.size() * waves_per_slot_);
   data_history_.resize(waves_.size() * history_length_);
 }
 
 __attribute__((flatten)) Time TimedRun::run(Time start) {
   events_.reset(waves_.size(), cycle_of(start));
   last_retired_ = start;
-  for (uint32_t seat = 0; seat < groups_.size(); ++seat) start_workgroup(seat, start);
+  for (uint32_t slot = 0; slot < groups_.size(); ++slot) start_workgroup(slot, start);
   while (const auto woken = events_.pop()) {
     if (const auto next = events_.likely_next()) prefetch(*next);
     // Waves that are released together share one event.
@@ -69,20 +69,20 @@ __attribute__((flatten)) Time TimedRun::run(Time start) {
   return last_retired_;
 }
 
-__attribute__((noinline)) void TimedRun::start_workgroup(uint32_t seat, Time now) {
-  Group& group = groups_[seat];
+__attribute__((noinline)) void TimedRun::start_workgroup(uint32_t slot, Time now) {
+  Group& group = groups_[slot];
   const auto workgroup = dispatcher_.next_workgroup(group.requester.die);
   if (!workgroup) return;
   const Time start =
       launchers_[group.requester.die].book(now, from_cycles(machine_.workgroup_start_cycles));
-  const uint32_t first_slot = dispatcher_.seats()[seat].rank * waves_per_seat_;
+  const uint32_t first_wave_slot = dispatcher_.slots()[slot].rank * waves_per_slot_;
   for (const Stream& stream : program_.streams(*workgroup)) {
     for (uint32_t i = 0; i < stream.num_waves; ++i, ++group.live_waves) {
-      const uint32_t id = seat * waves_per_seat_ + group.live_waves;
-      const uint32_t simd = (first_slot + group.live_waves) % machine_.cu.simds;
+      const uint32_t id = slot * waves_per_slot_ + group.live_waves;
+      const uint32_t simd = (first_wave_slot + group.live_waves) % machine_.cu.simds;
       Wave& wave = waves_[id] = {};
       wave.cursor = Cursor(program_.ops(stream));
-      wave.group = seat;
+      wave.group = slot;
       wave.time = start;
       wave.index_in_stream = static_cast<uint8_t>(i);
       wave.simd = static_cast<uint8_t>(simd);
@@ -285,7 +285,7 @@ void TimedRun::end_wave(uint32_t id) {
   stall_until(wave.accesses_at, wave.time, stalls_.data);
   group.ends_at = std::max(group.ends_at, wave.time);
   if (--group.live_waves != 0) return open_barrier_if_full(group);
-  // The last wave carries the event that frees the seat.
+  // The last wave carries the event that frees the slot.
   wave.time = group.ends_at;
   wave.state = State::kRetiring;
   wake(id);

@@ -1,4 +1,4 @@
-// Runs a launch in simulated time. Each wave is an actor that issues, waits and computes.
+// Runs a dispatch in simulated time. Each wave is an actor that issues, waits and computes.
 //
 // A wave keeps its own clock, and runs ahead through whatever involves no shared resource. Before
 // it books one, it sleeps until the machine has caught up, so that bookings are in time order.
@@ -13,7 +13,7 @@ namespace numaloc::sim {
 
 class TimedRun {
  public:
-  TimedRun(const MachineSpec& machine, const Launch& launch, Dispatcher& dispatcher,
+  TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch, Dispatcher& dispatcher,
            MemorySystem& memory, EventQueue& events);
 
   // Returns when the last workgroup has retired.
@@ -39,7 +39,7 @@ class TimedRun {
     State state = State::kRunning;
   };
 
-  // The workgroup in a seat.
+  // The workgroup in a slot.
   struct Group {
     Requester requester;
     uint32_t live_waves = 0, waves_at_barrier = 0;
@@ -54,7 +54,7 @@ class TimedRun {
     uint32_t first_waiting = kNone, last_waiting = kNone;
   };
 
-  void start_workgroup(uint32_t seat, Time now);
+  void start_workgroup(uint32_t slot, Time now);
   void prefetch(uint32_t id) const;
   void resume(uint32_t id);
   // These return false if the wave has to stop for now.
@@ -85,7 +85,7 @@ class TimedRun {
   ExecutionUnits units_;
   std::vector<Cost> work_costs_;
   Cost record_cost_;
-  uint32_t waves_per_seat_ = 1;
+  uint32_t waves_per_slot_ = 1;
   uint32_t history_length_ = 1;
   std::vector<Wave> waves_;
   std::vector<Time> data_history_;  // by wave, its `data_at` after each of its latest reading ops

@@ -80,7 +80,7 @@ def test_a_cache_that_is_far_too_small_is_listed_but_not_blamed():
     assert (dispatch.diagnosis.bound, dispatch.diagnosis.level) == ("bandwidth", "l2")
 
 
-def test_a_lifted_cache_gives_the_speed_up_that_the_latencies_predict():
+def test_an_enlarged_cache_gives_the_speed_up_that_the_latencies_predict():
     """With one partition, a link of a chain waits for the L2, or for the LLC behind it too."""
     fields = {"partitions": 1, "memory.row_hit_cycles": 0, "memory.row_miss_cycles": 0}
     machine = MI300X.with_fields(fields | {"l2.size_bytes": 256 * KB})
@@ -110,7 +110,7 @@ def test_a_sample_of_the_workgroups_bears_its_share_of_a_spill():
 
 
 @pytest.mark.parametrize("compute", [{"flops": 1e9}, {"cycles_per_access": 1e5}])
-def test_assumed_compute_is_lifted_too(compute):
+def test_assumed_compute_is_removed_too(compute):
     trace = Trace((dispatch_of([Access(0, (1 << 40,))]),))
     (dispatch,) = numaloc.analyze(trace, diagnose=True, **compute).dispatches
     assert dispatch.diagnosis.bound == "compute"

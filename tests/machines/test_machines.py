@@ -43,7 +43,7 @@ def test_presets_add_up_to_the_data_sheets(name, cus, partitions, l2_mb, teraflo
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_value_has_a_source(name):
     for line in machine_file(name).read_text().splitlines():
-        if re.match(r"(?!format|extends|description|checked_against)\w+ =", line):
+        if re.match(r"(?!format|extends|description|checked_against|target)\w+ =", line):
             assert re.search(r"# \w", line), line
 
 

@@ -18,7 +18,7 @@ class Counters:
 def simulate(
     machine: object,
     placement: Placement,
-    launches: tuple[object, ...],
+    dispatches: tuple[object, ...],
     progress: Progress,
     *,
     timed: bool,

@@ -1,13 +1,13 @@
-"""Finds what binds a dispatch, by simulating again with one limit lifted at a time."""
+"""Finds what binds a dispatch, by simulating again with one limit removed at a time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from numaloc.cost.diagnosis import NEGLIGIBLE_SPEEDUP, Diagnosis, Limit
-from numaloc.cost.lifts import Lift, applies, lifts_for
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.cost.simulation.run import Run, simulate_runs
+from numaloc.cost.what_if import WhatIf, applies, what_ifs
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.trace.model import Trace
@@ -31,37 +31,40 @@ def diagnose(
     threads: int | None,
 ) -> list[Diagnosis]:
     """`dispatches` are the trace's, with their timed simulations, rooflines and misses."""
-    lifts = [
-        lift
-        for lift in lifts_for(machine, [each.misses or {} for each in dispatches])
-        if any(applies(lift, each.misses or {}) for each in dispatches)
+    changes = [
+        change
+        for change in what_ifs(machine, [each.misses or {} for each in dispatches])
+        if any(applies(change, each.misses or {}) for each in dispatches)
     ]
     runs = [
         Run(
-            machine.with_fields(lift.fields),
+            machine.with_fields(change.fields),
             plan,
             replace(options, ideal=False, cycles_per_access=None)
-            if lift.kind == "compute"
+            if change.kind == "compute"
             else replace(options, ideal=False),
         )
-        for lift in lifts
+        for change in changes
     ]
     outcomes = simulate_runs(trace, runs, threads)
     return [
         _judge(
-            dispatch, [(lift, run[index].cycles) for lift, run in zip(lifts, outcomes, strict=True)]
+            dispatch,
+            [(change, run[index].cycles) for change, run in zip(changes, outcomes, strict=True)],
         )
         for index, dispatch in enumerate(dispatches)
     ]
 
 
-def _judge(dispatch: DispatchAnalysis, cycles: Sequence[tuple[Lift, int | None]]) -> Diagnosis:
+def _judge(dispatch: DispatchAnalysis, cycles: Sequence[tuple[WhatIf, int | None]]) -> Diagnosis:
     simulation, misses = dispatch.simulation, dispatch.misses or {}
     assert simulation is not None
     limits = [
-        Limit(lift.kind, lift.level, (simulation.cycles or 1) / (lifted or 1), lift.text)
-        for lift, lifted in cycles
-        if applies(lift, misses)
+        Limit(
+            change.kind, change.level, (simulation.cycles or 1) / (changed_cycles or 1), change.text
+        )
+        for change, changed_cycles in cycles
+        if applies(change, misses)
     ]
     if simulation.seconds and (spill_seconds := dispatch.capacity.spill_seconds):
         share_run = simulation.workgroups / dispatch.workgroups  # below 1 with `first`

@@ -1,4 +1,4 @@
-"""What binds a dispatch: each limit, with the speed-up that lifting it gives."""
+"""What binds a dispatch: each limit, with the speed-up that removing it gives."""
 
 from dataclasses import dataclass
 from typing import Literal

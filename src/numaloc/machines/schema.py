@@ -1,7 +1,7 @@
 """What a machine file holds. docs/machines.md describes each field.
 
 A latency is what its part adds to a load, in cycles of the machine's clock. Any latency may be 0
-and any rate `inf`, which lifts that limit.
+and any rate `inf`, which removes that limit.
 """
 
 import math
@@ -120,6 +120,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     name: str
     description: str = ""
     checked_against: str = ""
+    target: str | None = None
     dies: Annotated[int, Meta(ge=1, le=256)]
     partitions: Annotated[int, Meta(ge=1, le=64)]
     cus_per_die: Annotated[int, Meta(ge=1, le=1024)]

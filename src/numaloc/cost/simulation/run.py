@@ -22,7 +22,7 @@ _DEFAULTS = SimulationOptions()
 
 
 @dataclass(frozen=True)
-class _Launch:
+class _ScheduledDispatch:
     """Mirrors csrc/sim/simulator.hpp."""
 
     program: Program
@@ -69,7 +69,7 @@ def simulate_runs(
     trace: Trace, runs: Sequence[Run], threads: int | None = None
 ) -> list[tuple[Simulation, ...]]:
     """`simulate_trace` for each run. All the default and ideal runs share the threads."""
-    launches = [_launches(trace, run) for run in runs]
+    scheduled = [_schedule_all(trace, run) for run in runs]
     jobs = [(index, False) for index in range(len(runs))]
     jobs += [(index, True) for index, run in enumerate(runs) if run.has_ideal_run]
 
@@ -79,7 +79,7 @@ def simulate_runs(
         return sim.simulate(
             run.machine,
             run.plan.placement.native(),
-            launches[index],
+            scheduled[index],
             progress,
             timed=not run.options.counts_only,
             ideal_links=is_ideal_run or run.ideal_links,
@@ -87,7 +87,7 @@ def simulate_runs(
             observer=None if is_ideal_run else run.observer,
         )
 
-    workgroups = sum(len(launch.order) for index, _ in jobs for launch in launches[index])
+    workgroups = sum(len(each.order) for index, _ in jobs for each in scheduled[index])
     outcomes = run_all(simulate, jobs, label="simulating", total=workgroups, threads=threads)
     counters = dict(zip(jobs, outcomes, strict=True))
     return [
@@ -96,7 +96,7 @@ def simulate_runs(
                 counters[index, False][at],
                 dispatch,
                 run.machine,
-                workgroups=len(launches[index][at].order),
+                workgroups=len(scheduled[index][at].order),
                 timed=not run.options.counts_only,
                 ideal_cycles=counters[index, True][at].cycles if run.has_ideal_run else None,
             )
@@ -106,19 +106,19 @@ def simulate_runs(
     ]
 
 
-def _launches(trace: Trace, run: Run) -> tuple[_Launch, ...]:
+def _schedule_all(trace: Trace, run: Run) -> tuple[_ScheduledDispatch, ...]:
     if len(run.plan.schedules) != len(trace.dispatches):
         raise InputError("the plan was made for a trace with another number of dispatches")
     return tuple(
-        _launch(dispatch, schedule, run.machine, run.options)
+        _schedule(dispatch, schedule, run.machine, run.options)
         for dispatch, schedule in zip(trace.dispatches, run.plan.schedules, strict=True)
     )
 
 
-def _launch(
+def _schedule(
     dispatch: Dispatch, schedule: Schedule, machine: Machine, options: SimulationOptions
-) -> _Launch:
-    return _Launch(
+) -> _ScheduledDispatch:
+    return _ScheduledDispatch(
         program=dispatch.program,
         operand_starts=np.array([operand.base for operand in dispatch.operands], np.uint64),
         operand_ends=np.array([operand.end for operand in dispatch.operands], np.uint64),

@@ -14,30 +14,30 @@ from numaloc.support.units import format_bytes
 Misses = Mapping[str, LevelMisses]
 
 _NEGLIGIBLE_MISSES = 0.02
-# Bounds the memory that a lifted level's tags take.
-_MAX_LIFTED_LINES = 1 << 24
-_MAX_LIFTED_WAYS = 128
+# Bounds the memory that an enlarged level's tags take.
+_MAX_LINES = 1 << 24
+_MAX_WAYS = 128
 
 
-class Lift(NamedTuple):
+class WhatIf(NamedTuple):
     kind: Kind
     level: str | None
     text: str
     fields: Mapping[str, object]
 
 
-def lifts_for(machine: Machine, dispatches: Sequence[Misses]) -> Iterator[Lift]:
+def what_ifs(machine: Machine, dispatches: Sequence[Misses]) -> Iterator[WhatIf]:
     rates = ("cu.matrix_flops_per_cycle", "cu.vector_lanes_per_cycle", "cu.lds_lanes_per_cycle")
-    yield Lift("compute", None, "instructions that take no time", dict.fromkeys(rates, math.inf))
-    yield Lift("latency", None, "no latency in caches, links or memory", _latencies(machine))
+    yield WhatIf("compute", None, "instructions that take no time", dict.fromkeys(rates, math.inf))
+    yield WhatIf("latency", None, "no latency in caches, links or memory", _latencies(machine))
     starts = {"launch_cycles": 0, "workgroup_start_cycles": 0}
-    yield Lift("latency", "launch", "no delay in starting the kernel or its workgroups", starts)
+    yield WhatIf("latency", "launch", "no delay in starting the kernel or its workgroups", starts)
 
     bandwidths = _bandwidths(machine)
     for level, fields in bandwidths.items():
-        yield Lift("bandwidth", level, f"unlimited {level_label(level)} bandwidth", fields)
+        yield WhatIf("bandwidth", level, f"unlimited {level_label(level)} bandwidth", fields)
     together = {name: value for fields in bandwidths.values() for name, value in fields.items()}
-    yield Lift("bandwidth", None, "unlimited bandwidth at every level", together)
+    yield WhatIf("bandwidth", None, "unlimited bandwidth at every level", together)
 
     for level in machine.caches:
         short = [each[level] for each in dispatches if _has_many(each[level], "capacity")]
@@ -45,13 +45,13 @@ def lifts_for(machine: Machine, dispatches: Sequence[Misses]) -> Iterator[Lift]:
         yield _more_associative(machine, level)
 
 
-def applies(lift: Lift, misses: Misses) -> bool:
+def applies(change: WhatIf, misses: Misses) -> bool:
     """A cache is changed only for misses that it has.
 
     A larger one would also keep written lines from memory until the trace ends, which is no gain.
     """
-    if lift.kind in ("capacity", "conflict") and lift.level:
-        return _has_many(misses[lift.level], lift.kind)
+    if change.kind in ("capacity", "conflict") and change.level:
+        return _has_many(misses[change.level], change.kind)
     return True
 
 
@@ -86,23 +86,23 @@ def _bandwidths(machine: Machine) -> dict[str, dict[str, object]]:
     return fields
 
 
-def _larger(machine: Machine, level: str, enough_bytes: int) -> Iterator[Lift]:
+def _larger(machine: Machine, level: str, enough_bytes: int) -> Iterator[WhatIf]:
     """Twice what a fully associative cache needs, which leaves room for unevenly filled sets."""
     size_bytes = machine.caches[level].size_bytes
-    most_bytes = _MAX_LIFTED_LINES // machine.instances(level) * machine.line_bytes
+    most_bytes = _MAX_LINES // machine.instances(level) * machine.line_bytes
     factor = 2
     while factor * size_bytes < 2 * enough_bytes and 2 * factor * size_bytes <= most_bytes:
         factor *= 2
-    lifted_bytes = factor * size_bytes
-    if lifted_bytes // machine.line_bytes * machine.instances(level) <= MAX_CACHE_LINES:
-        text = f"{format_bytes(lifted_bytes)} in each {level_label(level)}"
-        yield Lift("capacity", level, text, {f"{level}.size_bytes": lifted_bytes})
+    larger_bytes = factor * size_bytes
+    if larger_bytes // machine.line_bytes * machine.instances(level) <= MAX_CACHE_LINES:
+        text = f"{format_bytes(larger_bytes)} in each {level_label(level)}"
+        yield WhatIf("capacity", level, text, {f"{level}.size_bytes": larger_bytes})
 
 
-def _more_associative(machine: Machine, level: str) -> Lift:
+def _more_associative(machine: Machine, level: str) -> WhatIf:
     cache = machine.caches[level]
     lines = cache.size_bytes // machine.line_bytes
-    divisors = (ways for ways in range(_MAX_LIFTED_WAYS, cache.ways, -1) if lines % ways == 0)
+    divisors = (ways for ways in range(_MAX_WAYS, cache.ways, -1) if lines % ways == 0)
     ways = next(divisors, cache.ways)
     text = f"a hashed, {ways}-way {level_label(level)} of the same size"
-    return Lift("conflict", level, text, {f"{level}.hashed": True, f"{level}.ways": ways})
+    return WhatIf("conflict", level, text, {f"{level}.hashed": True, f"{level}.ways": ways})
