@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import numaloc
 from numaloc.advice.emit import hip_source, python_source, triton_source
-from numaloc.policies.closed_form import Bands, DieChunks, Remap
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 from tests.policies.samples import remaps
 
 FLAT, CUBE = (100, 1, 1), (5, 4, 3)

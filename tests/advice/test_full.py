@@ -8,7 +8,7 @@ import pytest
 import numaloc
 from numaloc.advice import co_schedule
 from numaloc.advice.candidates import PARTITIONED, candidates
-from numaloc.policies.closed_form import Remap
+from numaloc.trace.remaps import Remap
 from tests.policies.samples import BASE, PAGE, survey_of_accesses
 from tests.programs import Access, dispatch_of
 

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from numaloc.machines import load_machine
-from numaloc.policies.closed_form import Bands, DieChunks, Remap
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 from numaloc.policies.survey import Survey
 from numaloc.sharing.operands import with_operands
 from numaloc.sources.workloads.registry import workload

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from numaloc.advice.structure import foldings, periods
-from numaloc.policies.closed_form import Bands, Remap
+from numaloc.trace.remaps import Bands, Remap
 from numaloc.policies.dealing import grid_size
 from numaloc.policies.grouping import Clusters, cut, find_clusters, pack, partition_graph
 from numaloc.policies.hypergraph import Amounts, Hypergraph, Indices

@@ -14,7 +14,7 @@ from numaloc.advice.candidates import PARTITIONED, candidates
 from numaloc.advice.structure import is_regular
 from numaloc.advice.traffic import TrafficModel
 from numaloc.advice.trials import digest
-from numaloc.policies.closed_form import Remap
+from numaloc.trace.remaps import Remap
 from numaloc.policies.grouping import has_partitioner, imbalance
 from numaloc.policies.hypergraph import Amounts, Hypergraph, sums
 from numaloc.policies.placements.pin import main_requesters

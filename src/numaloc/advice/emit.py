@@ -6,7 +6,7 @@ Only numbers and our own words go into the text: no name from the user's trace d
 import ast
 from collections.abc import Callable, Iterator
 
-from numaloc.policies.closed_form import Remap
+from numaloc.trace.remaps import Remap
 
 _PURPOSE = "The id whose work `pid` should do. One-to-one for every grid size and die count."
 _MAX_LEADING_LINES = 12

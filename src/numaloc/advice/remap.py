@@ -8,7 +8,7 @@ from numaloc.advice.traffic import Traffic, TrafficModel
 from numaloc.advice.trials import Trial, Trials, handicap
 from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
-from numaloc.policies.closed_form import Remap
+from numaloc.trace.remaps import Remap
 from numaloc.policies.dealing import closed_form_schedule, grid_size
 from numaloc.policies.grouping import MAX_IMBALANCE, imbalance
 from numaloc.policies.plan import Plan, Schedule

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from numaloc.errors import LimitError
 from numaloc.machines import Machine
-from numaloc.policies.closed_form import Remap
+from numaloc.trace.remaps import Remap
 from numaloc.policies.plan import Schedule
 from numaloc.trace.model import Dispatch
 

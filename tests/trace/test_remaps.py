@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from numaloc.policies.closed_form import Bands, DieChunks, Remap, permute_axes
+from numaloc.trace.remaps import Bands, DieChunks, Remap, permute_axes
 from tests.policies.samples import remaps
 
 
