@@ -9,6 +9,7 @@ pytestmark = pytest.mark.extras
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
+from numaloc.trace.instructions import MatrixKind, MatrixType
 from numaloc.trace.model import Operation
 from numaloc.trace.ops import OpKind
 from tests.programs import accesses_of, executed_ops
@@ -51,6 +52,10 @@ def test_a_matmuls_lanes_widths_lines_and_work(target, lanes):
     assert len(columns["ops"]) < 30  # the loop is folded
     steps = [op for op, _ in executed_ops(columns["ops"])]
     assert matrix_flops(dispatch) == dispatch.flops
+    products = columns["works"][columns["works"]["matrix_flops"] > 0]
+    kind = MatrixKind.WARPGROUP if target == "sm_90" else MatrixKind.WAVE
+    assert set(products[["matrix_type", "matrix_kind"]].tolist()) == {(MatrixType.FP16, kind)}
+    assert resources.spill_bytes_per_lane == 0
     assert sum(op["kind"] == OpKind.BARRIER for op in steps) >= 32
     assert sum(op["kind"] == OpKind.WAIT for op in steps) >= 32
 

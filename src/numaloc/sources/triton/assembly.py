@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from numaloc.sources.triton.ir import Place
+from numaloc.trace.instructions import MatrixKind, MatrixType
 
 
 class Kind(Enum):
@@ -23,6 +24,7 @@ class Instruction(NamedTuple):
     amount: int
     place: Place  # may lack the calls that it was inlined into
     loop: str | None  # the label of the innermost machine loop
+    matrix: tuple[MatrixType, MatrixKind] | None
 
 
 _LABEL = re.compile(r"(?:\.L|\$L__)(BB\d+_\d+):|(?:;|//) %bb\.\d+:")
@@ -32,6 +34,18 @@ _PTX_NOT_ARITHMETIC = re.compile(
     r"mov|ld\.param|cvta|bra|ret|fence|mbarrier|cp\.|wgmma\.|tensormap"
 )
 _WAVES_PER_WGMMA = 4
+# The accumulator's type is in an opcode too, so the narrowest that it names is the inputs'.
+_MATRIX_TYPES = {
+    "fp8|bf8|e4m3|e5m2": MatrixType.FP8,
+    "[ius]8": MatrixType.INT8,
+    "bf16": MatrixType.BF16,
+    "f16": MatrixType.FP16,
+    "[tx]f32": MatrixType.TF32,
+    "f32": MatrixType.FP32,
+    "f64": MatrixType.FP64,
+}
+# By the format numbers of gfx950's `f8f6f4` instructions.
+_FORMATS = (MatrixType.FP8, MatrixType.FP8, MatrixType.FP6, MatrixType.FP6, MatrixType.FP4)
 
 
 def read_instructions(assembly: str, backend: str) -> Iterator[Instruction]:
@@ -48,11 +62,21 @@ def read_instructions(assembly: str, backend: str) -> Iterator[Instruction]:
         elif line.startswith("\t.loc\t"):
             place = tuple((int(n), int(column)) for n, column in _LINE_AND_COLUMN.findall(line))
         elif (match := _OPCODE.match(line)) and (known := classify(match[1], match[2])):
-            yield Instruction(*known, place, loop)
+            matrix = _matrix(match[1], match[2]) if known[0] == Kind.MATRIX else None
+            yield Instruction(*known, place, loop, matrix)
 
 
 def _flops(extents: re.Match[str]) -> int:
     return 2 * math.prod(int(extent) for extent in extents.groups() if extent)
+
+
+def _matrix(opcode: str, operands: str) -> tuple[MatrixType, MatrixKind]:
+    kind = MatrixKind.WARPGROUP if opcode.startswith("wgmma") else MatrixKind.WAVE
+    if "f8f6f4" in opcode:  # the wider operand sets the rate, and a format of 0 is not printed
+        formats = [int(each) for each in re.findall(r"(?:cbsz|blgp):(\d)", operands)]
+        return _FORMATS[min(formats) if len(formats) == 2 else 0], kind
+    named = (each for pattern, each in _MATRIX_TYPES.items() if re.search(pattern, opcode))
+    return next(named, MatrixType.UNKNOWN), kind
 
 
 def _classify_amdgcn(opcode: str, _: str) -> tuple[Kind, int] | None:

@@ -6,16 +6,22 @@ loops, so only a loop's steady state is counted, divided by the iterations that 
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from numaloc.sources.triton.assembly import Instruction, Kind
 from numaloc.sources.triton.flow import DOTS, LOOPS, Flow
 from numaloc.sources.triton.ir import Block, Op, Place
 from numaloc.sources.triton.lanes import Issue
-
-Cost = dict[Kind, float]
+from numaloc.trace.instructions import MatrixKind, MatrixType
 
 # Address arithmetic moves between loops, and accesses and products do not.
 _TELLING = {Kind.MEMORY: 100, Kind.MATRIX: 100}
+
+
+@dataclass
+class Cost:
+    amounts: dict[Kind, float] = field(default_factory=lambda: defaultdict(float))
+    matrix: tuple[MatrixType, MatrixKind] = (MatrixType.UNKNOWN, MatrixKind.UNKNOWN)
 
 
 def block_costs(
@@ -47,7 +53,7 @@ def block_costs(
         block = min(inside, key=nesting.depth) if inside else nesting.main_block(around)
         copies.setdefault(nesting.loop(block), {}).setdefault(each.loop, []).append((block, each))
 
-    costs: dict[Block, Cost] = defaultdict(lambda: dict.fromkeys(Kind, 0.0))
+    costs: dict[Block, Cost] = defaultdict(Cost)
     for loop, by_label in copies.items():
         if loop is None:
             steady, iterations = [pair for pairs in by_label.values() for pair in pairs], 1
@@ -65,7 +71,8 @@ def block_costs(
                     ratios.append(moved / sum(issues[op].bytes_per_lane for op in here))
             iterations = max(1, round(min(ratios, default=1)))
         for block, each in steady:
-            costs[block][each.kind] += each.amount / iterations
+            costs[block].amounts[each.kind] += each.amount / iterations
+            costs[block].matrix = each.matrix or costs[block].matrix
     return costs
 
 

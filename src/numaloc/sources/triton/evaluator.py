@@ -63,8 +63,8 @@ class Evaluator:
 
     def _steps_of(self, op: Op) -> list[Step]:
         steps: list[Step] = []
-        if op in self._kernel.pauses:
-            steps.append(lambda frame: self._launch.pause(op, frame.workgroups))
+        if op in self._kernel.steps_before:
+            steps.append(lambda frame: self._launch.log_steps(op, frame.workgroups))
         used = not self._needed.isdisjoint(op.results)
         control: dict[str, Callable[[Op, Frame], Running]] = {
             "scf.for": self._for,

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from numaloc.errors import InputError
-from numaloc.sources.triton.assembly import read_instructions
+from numaloc.sources.triton.binary import Binary
 from numaloc.sources.triton.costs import block_costs
 from numaloc.sources.triton.flow import Flow, may_hide_an_access
 from numaloc.sources.triton.ir import Block, Op, Position
 from numaloc.sources.triton.lanes import find_issues
 from numaloc.sources.triton.operations import rule_for
-from numaloc.sources.triton.pauses import find_pauses
+from numaloc.sources.triton.timeline import find_steps
 from numaloc.trace.model import Resources
 
 POINTER_CASTS = ("tt.int_to_ptr", "tt.ptr_to_int")
@@ -28,10 +28,9 @@ class Compilation:
 
     name: str
     file: str
-    backend: str
     program: Block
     lowered: Block
-    assembly: str
+    binary: Binary
     resources: Resources
 
 
@@ -42,10 +41,11 @@ class Kernel:
         # Triton's cache goes by content, so the IR may name another copy of the file.
         self.file, self._compiled_file = compilation.file, flow.entry.source("").file
         self.rules = {op: rule for op in flow.ops if op.results and (rule := rule_for(op))}
-        instructions = list(read_instructions(compilation.assembly, compilation.backend))
+        instructions = compilation.binary.instructions
         lanes, waves = self.resources.lanes_per_wave, self.resources.waves
         self.issues = find_issues(flow, compilation.lowered, instructions, lanes, waves)
-        self.pauses = find_pauses(flow, self.issues, block_costs(flow, self.issues, instructions))
+        costs = block_costs(flow, self.issues, instructions)
+        self.steps_before = find_steps(flow, self.issues, costs)
 
     def position(self, op: Op) -> Position:
         found = op.source(self._compiled_file)

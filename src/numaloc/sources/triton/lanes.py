@@ -24,6 +24,7 @@ class Issue:
     element_bytes: int
     scalar: bool = False
     iterations_ahead: int = 0
+    to_lds: bool = False
 
     @property
     def bytes_per_lane(self) -> int:
@@ -111,5 +112,6 @@ def find_issues(
             ),
             element_bytes,
             iterations_ahead=ahead,
+            to_lds=any(each.name.endswith("_to_local") for each, _ in copies[op.place]),
         )
     return issues

@@ -16,11 +16,10 @@ from numaloc.sources.triton.kernel import Kernel
 from numaloc.sources.triton.lanes import Issue
 from numaloc.sources.triton.memory import Buffer, Device, LaunchMemory, extent_of
 from numaloc.sources.triton.numbers import Array, convert
-from numaloc.sources.triton.pauses import Wait
+from numaloc.sources.triton.timeline import step_ops
 from numaloc.sources.triton.values import Known, Unknown, dense, terms_of
 from numaloc.support.progress import observer
 from numaloc.trace.model import Dispatch, Operand, Operation
-from numaloc.trace.ops import OpKind, blank_ops
 
 Grid = tuple[int, int, int]
 # A parameter of the compiled function: the argument's name, and a tensor or a number.
@@ -87,7 +86,7 @@ class Launch:
         self._builder = ProgramBuilder()
         self._log = LaunchLog(self._builder, self.grid, self.kernel.resources.waves)
         self._lane_maps: dict[int, list[int]] = {}
-        self._pauses: dict[Op, tuple[Array, int]] = {}
+        self._step_ops: dict[Op, tuple[Array, int]] = {}
 
     def access(
         self, site: Site, workgroups: Array, pointer: Known, mask: Known | None
@@ -111,10 +110,10 @@ class Launch:
             )
         return self._spread(site, edges) or self._stray(site, pointer, mask)
 
-    def pause(self, before: Op, workgroups: Array) -> None:
-        if before not in self._pauses:
-            self._pauses[before] = self._pause_ops(before)
-        ops, flops = self._pauses[before]
+    def log_steps(self, before: Op, workgroups: Array) -> None:
+        if before not in self._step_ops:
+            self._step_ops[before] = step_ops(self.kernel.steps_before[before], self._builder)
+        ops, flops = self._step_ops[before]
         self._log.append(workgroups, ops)
         self.flops += flops * len(workgroups)
         self._check_size()
@@ -187,20 +186,6 @@ class Launch:
         wide = add_site(element_bytes * vector)
         narrow = add_site(element_bytes) if vector > 1 else wide
         return self._log.add_lane_map(site.shape, elements, element_bytes, wide, narrow)
-
-    def _pause_ops(self, before: Op) -> tuple[Array, int]:
-        steps, flops = [], 0
-        for step in self.kernel.pauses[before]:
-            if isinstance(step, Wait):
-                steps.append((OpKind.WAIT, step.reads_left))
-                continue
-            flops += step.flops
-            work = (step.matrix_flops, step.vector_instructions, step.lds_instructions)
-            steps += [(OpKind.COMPUTE, self._builder.add_work(*work))] if any(work) else []
-            steps += [(OpKind.BARRIER, 0)] if step.barrier else []
-        ops = blank_ops(len(steps))
-        ops["kind"], ops["argument"] = np.array(steps, np.uint32).reshape(-1, 2).T
-        return ops, flops
 
 
 def _disjoint(tensors: list[Operand]) -> tuple[Operand, ...]:

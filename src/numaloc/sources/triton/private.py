@@ -3,7 +3,6 @@
 import atexit
 import builtins
 import re
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -31,6 +30,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction, TensorWrapper
 
 from numaloc.errors import InputError
+from numaloc.sources.triton.binary import Binary, read_binary
 from numaloc.sources.triton.ir import Block, Layout, Op, Value, attach_text, parse_type
 from numaloc.sources.triton.kernel import Compilation
 from numaloc.sources.triton.launch import Parameter
@@ -139,16 +139,16 @@ def _load(kernel: Compiled, target: Target) -> None:
     if kernel.metadata.shared > target.lds_bytes:
         raise OutOfResources(kernel.metadata.shared, target.lds_bytes, "shared memory")
     if not hasattr(kernel, "n_regs"):
-        kernel.n_regs, kernel.n_spills, kernel.n_max_threads = _registers(kernel), 0, 1024
+        binary = _binary(kernel)
+        kernel.n_regs, kernel.n_max_threads = binary.registers_per_lane, 1024
+        kernel.n_spills = 0
 
 
-def _registers(kernel: Compiled) -> int:
-    if "amdgcn" in kernel.asm:
-        return int(re.findall(r"\.vgpr_count:\s+(\d+)", kernel.asm["amdgcn"])[0])
-    with tempfile.NamedTemporaryFile() as cubin:
-        Path(cubin.name).write_bytes(kernel.asm["cubin"])
-        usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name])
-    return int(re.findall(rb"REG:(\d+)", usage)[0])
+def _binary(kernel: Compiled) -> Binary:
+    if not hasattr(kernel, "numaloc_binary"):
+        kernel.numaloc_binary = read_binary(kernel.asm, knobs.nvidia.cuobjdump.path)
+    binary: Binary = kernel.numaloc_binary
+    return binary
 
 
 def compilation_of(kernel: Compiled, target: Target) -> Compilation:
@@ -165,15 +165,19 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     context = ir.context()
     ir.load_dialects(context)
     make_backend(kernel.metadata.target).load_dialects(context)
+    binary = _binary(kernel)
     return Compilation(
         kernel.name,
         kernel.src.fn.fn.__code__.co_filename,
-        target.backend,
         _read_module(kernel.asm["ttir"], context, lowered=False),
         _read_module(kernel.asm["ttgir"], context, lowered=True),
-        kernel.asm["amdgcn" if target.backend == "hip" else "ptx"],
+        binary,
         Resources(
-            facts.num_warps, target.lanes_per_wave, _registers(kernel), kernel.metadata.shared
+            facts.num_warps,
+            target.lanes_per_wave,
+            binary.registers_per_lane,
+            kernel.metadata.shared,
+            spill_bytes_per_lane=binary.spill_bytes_per_lane,
         ),
     )
 

@@ -88,17 +88,17 @@ class _Watcher:
         self._real_addresses = bool(self._memory.pointees) or any(
             op.name in POINTER_CASTS for op in flow.ops
         )
-        self._pauses = {op: self._pauses_around(op) for op in flow.accesses}
+        self._steps = {op: self._steps_around(op) for op in flow.accesses}
 
-    def _pauses_around(self, access: Op) -> tuple[list[Op], list[Op]]:
-        """Pauses follow the access before them; those that open a block precede its first."""
+    def _steps_around(self, access: Op) -> tuple[list[Op], list[Op]]:
+        """Steps follow the access before them; those that open a block precede its first."""
         kernel = self._launch.kernel
         ops = kernel.flow.block_of[access].ops
         cuts = [at + 1 for at, op in enumerate(ops) if op in kernel.flow.accesses] + [len(ops)]
         turn = cuts.index(ops.index(access) + 1)
         before, after = [] if turn else ops[: cuts[0]], ops[cuts[turn] : cuts[turn + 1]]
-        return [op for op in before if op in kernel.pauses], [
-            op for op in after if op in kernel.pauses
+        return [op for op in before if op in kernel.steps_before], [
+            op for op in after if op in kernel.steps_before
         ]
 
     def address_of(self, tensor: Any) -> int:
@@ -126,11 +126,11 @@ class _Watcher:
             # Unrolled copies of one line, and several accesses on it, come in turn.
             op = match[self._turns[match] % len(match)]
             self._turns[match] += 1
-            for pause in self._pauses[op][0]:
-                self._launch.pause(pause, self.workgroup)
+            for before in self._steps[op][0]:
+                self._launch.log_steps(before, self.workgroup)
             self._log(self._launch.sites[op], addresses, mask)
-            for pause in self._pauses[op][1]:
-                self._launch.pause(pause, self.workgroup)
+            for before in self._steps[op][1]:
+                self._launch.log_steps(before, self.workgroup)
 
         self._outside[:] = 0
         host = np.full(addresses.size, self._outside.ctypes.data, np.uint64)

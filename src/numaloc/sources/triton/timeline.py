@@ -9,13 +9,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from numaloc._core.trace import ProgramBuilder
 from numaloc.sources.triton.assembly import Kind
 from numaloc.sources.triton.costs import Cost
 from numaloc.sources.triton.flow import COMBINERS, DOTS, LOOPS, Flow
 from numaloc.sources.triton.ir import Block, Op, Value
 from numaloc.sources.triton.lanes import Issue
-from numaloc.sources.triton.numbers import is_float
+from numaloc.sources.triton.numbers import Array, is_float
+from numaloc.trace.instructions import MatrixKind, MatrixType
 from numaloc.trace.model import Operation
+from numaloc.trace.ops import OpKind, blank_ops
 
 _ARITHMETIC = re.compile(
     r"arith\.(add|sub|mul|div|m\w+)f|math\.|tt\.(precise|extern|reduce$|scan$)"
@@ -36,9 +41,11 @@ class Compute:
     vector_instructions: int = 0
     lds_instructions: int = 0
     barrier: bool = False
+    matrix_type: MatrixType = MatrixType.UNKNOWN
+    matrix_kind: MatrixKind = MatrixKind.UNKNOWN
 
 
-Pause = list[Wait | Compute]
+Steps = list[Wait | Compute]
 
 
 def _dot_flops(op: Op) -> int:
@@ -52,38 +59,59 @@ def _vector_flops(op: Op) -> int:
     return op.operands[0].type.size * (2 if op.name == "math.fma" else 1)
 
 
-def find_pauses(
+def find_steps(
     flow: Flow, issues: Mapping[Op, Issue], costs: Mapping[Block, Cost]
-) -> dict[Op, Pause]:
-    """The pause before each operation that has one."""
+) -> dict[Op, Steps]:
+    """The waits and computations before each operation that has any."""
     has_dot = any(op.name in DOTS for op in flow.ops)
     flops = {
         op: _dot_flops(op) if op.name in DOTS else 0 if has_dot else _vector_flops(op)
         for op in flow.ops
     }
-    pauses: dict[Op, Pause] = {}
+    steps: dict[Op, Steps] = {}
     for block, owner in flow.owner_of.items():
         if owner in flow.traced:
             in_block = _Timeline(flow, issues, flops).lay_out(block)
-            computes = [s for pause in in_block.values() for s in pause if isinstance(s, Compute)]
+            computes = [s for each in in_block.values() for s in each if isinstance(s, Compute)]
             _share_out(costs[block], computes)
-            pauses |= in_block
-    return pauses
+            steps |= in_block
+    return steps
+
+
+def step_ops(steps: Steps, builder: ProgramBuilder) -> tuple[Array, int]:
+    """The steps as a trace's ops, and the FLOPs that they do in a workgroup."""
+    rows, flops = [], 0
+    for step in steps:
+        if isinstance(step, Wait):
+            rows.append((OpKind.WAIT, step.reads_left))
+            continue
+        flops += step.flops
+        amounts = (step.matrix_flops, step.vector_instructions, step.lds_instructions)
+        if any(amounts):
+            work = builder.add_work(
+                *amounts, matrix_type=step.matrix_type, matrix_kind=step.matrix_kind
+            )
+            rows.append((OpKind.COMPUTE, work))
+        if step.barrier:
+            rows.append((OpKind.BARRIER, 0))
+    ops = blank_ops(len(rows))
+    ops["kind"], ops["argument"] = np.array(rows, np.uint32).reshape(-1, 2).T
+    return ops, flops
 
 
 class _Timeline:
-    """One block's pauses. Reading ops are numbered in issue order; 1 stands for earlier blocks'."""
+    """One block's steps. Reading ops are numbered in issue order; 1 stands for earlier blocks'."""
 
     def __init__(self, flow: Flow, issues: Mapping[Op, Issue], flops: Mapping[Op, int]) -> None:
         self._flow, self._issues, self._flops = flow, issues, flops
-        self._pauses: dict[Op, Pause] = defaultdict(list)
+        self._steps: dict[Op, Steps] = defaultdict(list)
         self._issued = self._arrived = 1
         self._latest_read: dict[Value, int] = {}
         self._open: Compute | None = None  # the computation that nothing has interrupted yet
         self._last: Compute | None = None
         self._unplaced_flops = 0
 
-    def lay_out(self, block: Block) -> dict[Op, Pause]:
+    def lay_out(self, block: Block) -> dict[Op, Steps]:
         for op in block.ops[:-1]:
             self._place(op)
         end = block.ops[-1]
@@ -95,11 +123,11 @@ class _Timeline:
             self._compute(end)
         assert self._last is not None
         self._last.flops += self._unplaced_flops
-        never_waits = not any(isinstance(s, Wait) for each in self._pauses.values() for s in each)
+        never_waits = not any(isinstance(s, Wait) for each in self._steps.values() for s in each)
         if ahead or (never_waits and self._flow.owner_of[block].name in LOOPS):
             # Iterations are folded into a loop at waits, so every body has one.
-            self._pauses[end].append(Wait(max(ahead - 1, 0) * (self._issued - 1)))
-        return self._pauses
+            self._steps[end].append(Wait(max(ahead - 1, 0) * (self._issued - 1)))
+        return self._steps
 
     def _place(self, op: Op) -> None:
         need = max((self._latest_read.get(value, 0) for value in op.operands), default=0)
@@ -126,14 +154,14 @@ class _Timeline:
     def _wait(self, op: Op, need: int) -> bool:
         if need <= self._arrived:
             return False
-        self._pauses[op].append(Wait(self._issued - need))
+        self._steps[op].append(Wait(self._issued - need))
         self._arrived, self._open = need, None
         return True
 
     def _compute(self, op: Op) -> None:
         if self._open is None:
             self._open = self._last = Compute()
-            self._pauses[op].append(self._open)
+            self._steps[op].append(self._open)
         self._open.flops += self._unplaced_flops
         self._unplaced_flops = 0
 
@@ -143,10 +171,13 @@ def _share_out(cost: Cost, computes: list[Compute]) -> None:
     flops = sum(each.flops for each in computes)
 
     def share(kind: Kind, at: int) -> int:
-        return round(cost[kind] * (at + 1) / len(computes)) - round(cost[kind] * at / len(computes))
+        total = cost.amounts[kind]
+        return round(total * (at + 1) / len(computes)) - round(total * at / len(computes))
 
     for at, each in enumerate(computes):
-        each.matrix_flops = round(cost[Kind.MATRIX] * each.flops / flops) if flops else 0
+        each.matrix_flops = round(cost.amounts[Kind.MATRIX] * each.flops / flops) if flops else 0
+        if each.matrix_flops:
+            each.matrix_type, each.matrix_kind = cost.matrix
         each.vector_instructions = share(Kind.VECTOR, at)
         each.lds_instructions = share(Kind.LDS, at)
         each.barrier = share(Kind.BARRIER, at) > 0
