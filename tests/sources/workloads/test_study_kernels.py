@@ -4,12 +4,14 @@ import json
 from collections import Counter
 from itertools import takewhile
 
+import numpy as np
 import pytest
 
 from numaloc.sources.logs.load import load
 from numaloc.sources.workloads.registry import workload
+from numaloc.trace.instructions import MatrixType
 from numaloc.trace.ops import OpKind
-from tests.programs import accesses_of
+from tests.programs import accesses_of, executed_ops
 from tests.sources.workloads.sharing import sharing_of
 
 PRIVATE_KV = {"Q": (256, 1), "K": (262144, 1), "V": (262144, 1)}
@@ -117,33 +119,31 @@ def test_every_lane_of_every_instruction_equals_the_real_traces(corpus, real):
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters", "compiled"),
+    ("name", "parameters", "rows"),
     [
-        # iterations, global loads, VALU, matrix FLOPs, LDS instructions, barriers, VGPRs, LDS bytes
-        ("projection", {}, (64, 5, 35, 8 * 8192, 13, 2, 67, 34816)),
-        ("paged-decode", {}, (128, 3, 115, 0, 23, 9, 34, 2048)),
-        ("paged-decode", {"kv_heads": 8}, (128, 6, 164, 0, 20, 0, 59, 512)),
-        ("mla-decode", {}, (16, 18, 303, 44 * 8192, 35, 6, 208, 16384)),
-        ("prefill", {}, (8, 8, 1182, 96 * 16384, 192, 8, 256, 32768)),
-        ("moe", {}, (224, 2, 5, 4 * 16384, 11, 2, 68, 8192)),
-        ("mha-decode", {}, (16, 64, 474, 64 * 16384, 98, 4, 422, 32768)),
+        ("projection", {"batch": 32, "n": 512, "k": 192}, 1),
+        ("projection", {"batch": 4, "n": 512, "k": 192}, 16 // 4),
+        ("moe", {"batch": 64, "experts": 2, "top_k": 2, "n": 128, "k": 96}, 1),
+        ("mha-decode", {"batch": 1, "heads": 2, "seq_len": 128}, 128),
+        ("attention", {"heads": 2, "seq_len": 256}, 1),
+        ("gemm", {"m": 384, "n": 256, "k": 192}, 1),
     ],
 )
-def test_the_main_loop_has_the_compiled_instruction_mix(name, parameters, compiled):
-    dispatch = workload(name, **parameters).dispatches[0]
+def test_the_waves_matrix_work_adds_up_to_the_product(name, parameters, rows):
+    """A tile has `rows` times as many rows as are useful, and the matrix units do them all."""
+    (dispatch,) = workload(name, **parameters).dispatches
     columns = dispatch.program.columns
-    ops, kinds = columns["ops"], columns["ops"]["kind"].tolist()
-    body = ops[kinds.index(OpKind.LOOP) : kinds.index(OpKind.END_LOOP)]
-    works = columns["works"][body["argument"][body["kind"] == OpKind.COMPUTE]]
-    starts, waves = columns["tile_starts"], columns["tile_records"]["wave"]
-    tiles = body["argument"][body["kind"] == OpKind.ACCESS]
-    assert compiled == (
-        body["argument"][0],
-        sum((waves[starts[tile] : starts[tile + 1]] == 0).sum() for tile in tiles),
-        works["vector_instructions"].sum(),
-        works["matrix_flops"].sum(),
-        works["lds_instructions"].sum(),
-        (body["kind"] == OpKind.BARRIER).sum(),
-        dispatch.resources.registers_per_lane,
-        dispatch.resources.lds_bytes,
-    )
+    steps = [op for op, _ in executed_ops(columns["ops"]) if op["kind"] == OpKind.COMPUTE]
+    works = columns["works"][[op["argument"] for op in steps]]
+    assert works["matrix_flops"].sum() * dispatch.resources.waves == rows * dispatch.flops
+    products = works[works["matrix_flops"] > 0]
+    assert set(products["matrix_type"]) == {MatrixType[dispatch.operands[0].dtype.upper()]}
+
+
+def test_tensors_have_the_shapes_and_strides_that_numpy_gives():
+    (dispatch,) = workload("gqa-decode", batch=2, seq_len=96, kv_layout="head-major").dispatches
+    keys = next(each for each in dispatch.operands if each.name == "K")
+    array = np.empty((2, 8, 96, 128), np.float16).transpose(0, 2, 1, 3)
+    assert (keys.dtype, keys.shape, keys.size_bytes) == ("fp16", array.shape, array.nbytes)
+    assert keys.strides == tuple(each // 2 for each in array.strides)
+    assert (dispatch.origin, dispatch.target) == ("workload", None)

@@ -6,6 +6,7 @@ before it takes the memory.
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -63,13 +64,21 @@ class Draft:
             raise InputError("a kernel.loop cannot be left early; give it a `stop` per workgroup")
 
     def site(
-        self, operand: Operand, line: int, operation: Operation, scalar: bool, width_bytes: int
+        self,
+        operand: Operand,
+        line: int,
+        operation: Operation,
+        scalar: bool,
+        facts: dict[str, Any],
+        width_bytes: int,
     ) -> int:
-        key = (operand, line, operation, scalar, width_bytes)
+        key = (operand, line, operation, scalar, *facts.items(), width_bytes)
         if key not in self._sites:
             # The column tells apart the sites of one line, as it does in a tracer's log.
             column = len(self._sites) + 1
-            self._sites[key] = self.builder.add_site(operation, width_bytes, line, column, scalar)
+            self._sites[key] = self.builder.add_site(
+                operation, width_bytes, line, column, scalar, **facts
+            )
         return self._sites[key]
 
     def finish(self, dispatch_id: int) -> Dispatch:
@@ -92,6 +101,7 @@ class Draft:
             self.resources,
             self._flops,
             source_file=self._source_file,
+            origin="workload",
         )
 
     def _append_loop(

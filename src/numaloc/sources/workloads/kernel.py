@@ -1,14 +1,15 @@
-"""One launch, described for all its workgroups at once in the order in which a wave runs it."""
+"""One dispatch, described for all its workgroups at once in the order in which a wave runs it."""
 
 import math
 import sys
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numaloc.errors import InputError
+from numaloc.errors import InputError, unknown_name
 from numaloc.sources.workloads.access import Access
 from numaloc.sources.workloads.draft import Block, Draft, Step
 from numaloc.sources.workloads.index import (
@@ -21,16 +22,39 @@ from numaloc.sources.workloads.index import (
 )
 from numaloc.sources.workloads.limits import MAX_ITEMS, MAX_TRIPS, check_limit
 from numaloc.sources.workloads.tensor import Elements
+from numaloc.trace.instructions import (
+    AtomicKind,
+    CachePolicy,
+    Eviction,
+    Known,
+    MatrixKind,
+    MatrixType,
+    Ordering,
+    Scope,
+)
 from numaloc.trace.model import Operation
 from numaloc.trace.ops import OpKind
 
 _WIDEST_BYTES = 16
 _ALL_LANES = Mask()
+_LOAD_POLICIES = {
+    ".ca": CachePolicy.CA,
+    ".cg": CachePolicy.CG,
+    ".cs": CachePolicy.CS,
+    ".cv": CachePolicy.CV,
+}
+_STORE_POLICIES = {
+    ".wb": CachePolicy.WB,
+    ".cg": CachePolicy.CG,
+    ".cs": CachePolicy.CS,
+    ".wt": CachePolicy.WT,
+}
+_MATRIX_KINDS = {kind.name.lower(): kind for kind in MatrixKind}
 
 AnyMask = Mask | NDArray[np.bool_]
 
 
-class Kernel:
+class KernelBuilder:
     """Made by `WorkloadBuilder.kernel`.
 
     `x`, `y`, `z` and the linear `id` are NumPy arrays with an entry per workgroup. `wave`, `lane`,
@@ -38,7 +62,7 @@ class Kernel:
     each other and with such arrays, and `*`, `//` and `%` with numbers.
     """
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, matrix_type: MatrixType) -> None:
         grid, resources = draft.grid, draft.resources
         self.waves = resources.waves
         self.threads = resources.waves * resources.lanes_per_wave
@@ -47,7 +71,7 @@ class Kernel:
         self.wave = Index(lanes=np.arange(resources.waves).reshape(-1, 1, 1))
         self.lane = Index(lanes=np.arange(resources.lanes_per_wave).reshape(1, 1, -1))
         self.thread = self.wave * resources.lanes_per_wave + self.lane
-        self._draft = draft
+        self._draft, self._matrix_type = draft, matrix_type
         self._loop_trips = 0
 
     def items(self, count: int) -> Index:
@@ -70,18 +94,46 @@ class Kernel:
         return place // columns % rows, place % columns
 
     def load(
-        self, elements: Elements, mask: AnyMask = _ALL_LANES, max_width_bytes: int = _WIDEST_BYTES
+        self,
+        elements: Elements,
+        mask: AnyMask = _ALL_LANES,
+        max_width_bytes: int = _WIDEST_BYTES,
+        *,
+        cache_modifier: str = "",
+        to_lds: bool = False,
     ) -> None:
         """Issue the loads; `wait` for them. Lanes outside the tensor or the mask do nothing."""
-        self._access(Operation.READ, elements, mask, max_width_bytes)
+        facts = _plain(cache_modifier, _LOAD_POLICIES) | {"to_lds": Known.of(to_lds)}
+        self._access(Operation.READ, elements, mask, max_width_bytes, polled=Known.NO, **facts)
 
     def store(
-        self, elements: Elements, mask: AnyMask = _ALL_LANES, max_width_bytes: int = _WIDEST_BYTES
+        self,
+        elements: Elements,
+        mask: AnyMask = _ALL_LANES,
+        max_width_bytes: int = _WIDEST_BYTES,
+        *,
+        cache_modifier: str = "",
     ) -> None:
-        self._access(Operation.WRITE, elements, mask, max_width_bytes)
+        facts = _plain(cache_modifier, _STORE_POLICIES)
+        self._access(Operation.WRITE, elements, mask, max_width_bytes, **facts)
 
     def atomic(self, elements: Elements, mask: AnyMask = _ALL_LANES) -> None:
+        """An atomic of which nothing more is known."""
         self._access(Operation.ATOMIC, elements, mask, elements.tensor.element_bytes)
+
+    def atomic_add(self, elements: Elements, mask: AnyMask = _ALL_LANES) -> None:
+        """A relaxed addition that returns nothing. Pairs of 2-byte elements are packed."""
+        self._access(
+            Operation.ATOMIC,
+            elements,
+            mask,
+            max(elements.tensor.element_bytes, 4),
+            scope=Scope.DEVICE,
+            ordering=Ordering.RELAXED,
+            atomic_kind=AtomicKind.REDUCTION,
+            polled=Known.NO,
+            result_used=Known.NO,
+        )
 
     def wait(self, in_flight: int = 0) -> None:
         """Stall until all but the latest `in_flight` calls of `load` have their data."""
@@ -91,19 +143,42 @@ class Kernel:
         self._draft.add(Step(OpKind.BARRIER))
 
     def compute(
-        self, *, vector: int = 0, lds: int = 0, matrix_flops: int = 0, barriers: int = 0
+        self,
+        *,
+        vector: int = 0,
+        lds: int = 0,
+        matrix_flops: int = 0,
+        barriers: int = 0,
+        transcendental: int = 0,
+        lds_bytes: int = 0,
+        matrix_kind: str = "unknown",
+        serial: bool | None = None,
     ) -> None:
         """What each wave executes: vector and LDS instructions, and FLOPs on the matrix cores.
 
+        `transcendental` of the vector instructions are such, and the LDS ones move `lds_bytes`.
+        `serial` says whether the matrix and the vector work wait for each other's results.
         With `barriers`, the work is cut into that many parts, and a barrier follows each.
         """
+        if matrix_kind not in _MATRIX_KINDS:
+            raise unknown_name("matrix_kind", matrix_kind, _MATRIX_KINDS)
         parts = max(barriers, 1)
-        totals = [checked_count("an amount of work", each) for each in (matrix_flops, vector, lds)]
+        amounts = (matrix_flops, vector, lds, transcendental, lds_bytes)
+        totals = [checked_count("an amount of work", each) for each in amounts]
         check_limit(max(totals[1:]), MAX_TRIPS, "instructions in one step")
+        if transcendental > vector:
+            raise InputError("`vector` includes the transcendental instructions; raise it")
         for part in range(parts):
             shares = [(total + part) // parts for total in totals]
             if any(shares):
-                self._draft.add(Step(OpKind.COMPUTE, self._draft.builder.add_work(*shares)))
+                work = self._draft.builder.add_work(
+                    *shares[:4],
+                    lds_bytes=shares[4],
+                    matrix_type=self._matrix_type if matrix_flops else MatrixType.UNKNOWN,
+                    matrix_kind=_MATRIX_KINDS[matrix_kind],
+                    serial=Known.UNKNOWN if serial is None else Known.of(serial),
+                )
+                self._draft.add(Step(OpKind.COMPUTE, work))
             if barriers:
                 self.barrier()
 
@@ -131,7 +206,9 @@ class Kernel:
         staying = np.broadcast_to(np.logical_not(where), self.id.shape)
         blocks.append(Block(blocks[-1].workgroups[staying[blocks[-1].workgroups]]))
 
-    def _access(self, operation: Operation, elements: Elements, mask: AnyMask, widest: int) -> None:
+    def _access(
+        self, operation: Operation, elements: Elements, mask: AnyMask, widest: int, **facts: Any
+    ) -> None:
         address, tensor, mask = elements.address, elements.tensor, elements.inside & mask
         for index in (address, *mask.negatives):
             if index.trips not in (0, self._loop_trips):
@@ -151,7 +228,7 @@ class Kernel:
                 threads=(self.waves, draft.resources.lanes_per_wave),
                 element_bytes=tensor.element_bytes,
                 max_width_bytes=widest,
-                site_of_width=partial(draft.site, tensor.operand, line, operation, scalar),
+                site_of_width=partial(draft.site, tensor.operand, line, operation, scalar, facts),
             )
         )
 
@@ -161,3 +238,15 @@ class Kernel:
                 f"an array needs an entry for each of the {len(self.id)} workgroups, but has "
                 f"{len(per_workgroup)}; index it with kernel.x, y or z"
             )
+
+
+def _plain(cache_modifier: str, policies: dict[str, CachePolicy]) -> dict[str, int]:
+    """The facts of a load or store that is no atomic."""
+    if cache_modifier and cache_modifier not in policies:
+        raise unknown_name("cache_modifier", cache_modifier, policies)
+    return {
+        "cache_policy": policies.get(cache_modifier, CachePolicy.DEFAULT),
+        "eviction": Eviction.NORMAL,
+        "scope": Scope.NONE,
+        "ordering": Ordering.PLAIN,
+    }

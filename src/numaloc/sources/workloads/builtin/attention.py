@@ -24,7 +24,7 @@ def attention(
 
     In either `variant` a workgroup keeps `tile_m` rows and walks the keys `tile_n` at a time.
     """
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     q, k, v, out = (build.tensor(name, heads, seq_len, head_dim) for name in "QKVO")
     if variant == "flash":
         _walk_keys(build, "flash_attention", tile_m, tile_n, q=q, k=k, v=v, out=out)

@@ -26,13 +26,13 @@ def mha_decode(
     kv_heads = kv_heads or heads
     group = group_size(heads, kv_heads)
     kv_order = (0, 1, 2, 3) if kv_layout == "token-major" else (0, 2, 1, 3)
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     q = build.tensor("Q", batch, heads, head_dim)
     k = build.tensor("K", batch, seq_len, kv_heads, head_dim, order=kv_order)
     v = build.tensor("V", batch, seq_len, kv_heads, head_dim, order=kv_order)
     out = build.tensor("O", batch, heads, head_dim)
-    q_starts = build.tensor("q_starts", batch + 1, element_bytes=4)
-    kv_starts = build.tensor("kv_starts", batch + 1, element_bytes=4)
+    q_starts = build.tensor("q_starts", batch + 1, dtype="int32")
+    kv_starts = build.tensor("kv_starts", batch + 1, dtype="int32")
     dim = padded(head_dim)
     kernel = build.kernel(
         "attn_fwd",

@@ -18,7 +18,7 @@ def elementwise(n: int = 1 << 24, ops: int = 1, fused: bool = True, tile: int = 
     sum to memory for the next. A workgroup takes `tile` elements.
     """
     check_limit(ops, _MAX_CHAIN, "ops")
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     inputs = [build.tensor(f"x{number}", n) for number in range(ops + 1)]
     if fused:
         _add(build, inputs, build.tensor("y", n), tile)

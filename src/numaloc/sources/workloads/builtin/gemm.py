@@ -21,7 +21,7 @@ def gemm(
     Tiles go in row-major order. `chunk` gives each of `dies` runs of that many consecutive tiles,
     and `window` walks them down the columns of bands of that many tile rows; 0 turns either off.
     """
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("bf16")
     a, b, c = build.tensor("A", m, k), build.tensor("B", n, k), build.tensor("C", m, n)
     rows, columns = tiles(m, tile_m), tiles(n, tile_n)
     kernel = build.kernel(

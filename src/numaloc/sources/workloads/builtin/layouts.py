@@ -1,10 +1,9 @@
 """Lane layouts and tile orders that several kernels have in common."""
 
-import numpy as np
-
 from numaloc.errors import InputError
 from numaloc.sources.workloads.index import Index, Integers
-from numaloc.sources.workloads.kernel import Kernel
+from numaloc.sources.workloads.kernel import KernelBuilder
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 
 MFMA_16_FLOPS = 2 * 16 * 16 * 16
 MFMA_32_FLOPS = 2 * 32 * 32 * 8
@@ -27,7 +26,7 @@ def group_size(heads: int, kv_heads: int) -> int:
 
 
 def accumulator(
-    kernel: Kernel, rows: int, columns: int, *, mfma: int, waves_across: int
+    kernel: KernelBuilder, rows: int, columns: int, *, mfma: int, waves_across: int
 ) -> tuple[Index, Index]:
     """A product as 16 x 16 or 32 x 32 matrix instructions leave it: a row to a lane, in fours."""
     across = mfma * waves_across
@@ -41,8 +40,8 @@ def accumulator(
     return row % rows, column % columns
 
 
-def adjacent_rows(kernel: Kernel, rows: int, columns: int) -> tuple[Index, Index]:
-    """As `Kernel.tile`, but a lane's vectors lie in adjacent rows, ready to be transposed."""
+def adjacent_rows(kernel: KernelBuilder, rows: int, columns: int) -> tuple[Index, Index]:
+    """As `kernel.tile`, but a lane's vectors lie in adjacent rows, ready to be transposed."""
     lanes_per_row = tiles(columns, 8)
     if kernel.threads % lanes_per_row:
         return kernel.tile(rows, columns)
@@ -54,17 +53,12 @@ def adjacent_rows(kernel: Kernel, rows: int, columns: int) -> tuple[Index, Index
 
 def chunked(ids: Integers, dies: int, chunk: int) -> Integers:
     """Renumber so that dealing ids round-robin gives each die runs of `chunk` consecutive ones."""
-    block = dies * chunk
-    if not 0 < block <= len(ids):
+    if not 0 < dies * chunk <= len(ids):
         return ids
-    moved = ids // block * block + ids % dies * chunk + ids // dies % chunk
-    return np.where(ids < len(ids) // block * block, moved, ids)
+    return Remap((DieChunks(chunk, keep_tail=True),)).apply(ids, len(ids), dies)
 
 
 def banded(ids: Integers, rows: int, columns: int, band: int) -> tuple[Integers, Integers]:
     """Each id's tile (row, column), walking down the columns of bands of `band` rows."""
-    band = min(band, rows)
-    top = ids // (band * columns) * band
-    height = np.minimum(rows - top, band)
-    within = ids % (band * columns)
-    return top + within % height, within // height
+    tile = Remap((Bands(columns, band),)).apply(ids, rows * columns, 1)
+    return tile // columns, tile % columns

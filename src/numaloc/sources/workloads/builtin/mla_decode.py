@@ -32,13 +32,13 @@ def mla_decode(
     With `v_aliases_k`, V is the first 512 columns of the K cache, as vLLM passes it.
     `page_size` is in tokens, and `shuffle` scatters the pages over the cache.
     """
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     pages = PageTable(build, batch, seq_len, page_size, shuffle=shuffle, seed=seed)
     q = build.tensor("Q", batch, heads, _LATENT_DIM + _ROPE_DIM)
     k = build.tensor("K", pages.slots, _LATENT_DIM + _ROPE_DIM)
     v = k if v_aliases_k else build.tensor("V", pages.slots, _LATENT_DIM)
-    seq_lens = build.tensor("seq_lens", batch, element_bytes=4)
-    mid = build.tensor("mid", batch, heads, splits, _LATENT_DIM + 1, element_bytes=4)
+    seq_lens = build.tensor("seq_lens", batch, dtype="int32")
+    mid = build.tensor("mid", batch, heads, splits, _LATENT_DIM + 1, dtype="fp32")
     kernel = build.kernel(
         "_fwd_grouped_kernel_stage1",
         *(batch, tiles(heads, _TILE), splits),

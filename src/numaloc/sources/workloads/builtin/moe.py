@@ -33,13 +33,13 @@ def moe(
     blocks = tiles(min(chosen.size + experts * (_TILE_M - 1), chosen.size * _TILE_M), _TILE_M)
     check_limit(blocks * _TILE_M, MAX_TABLE_ENTRIES, "padded tokens")
     pairs, expert_of_block = _sort_into_blocks(chosen.ravel())
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     a = build.tensor("A", batch, k)
     w = build.tensor("W", experts, n, k)
     c = build.tensor("C", batch * top_k, n)
-    sorted_ids = build.tensor("sorted_ids", blocks, _TILE_M, element_bytes=4)
-    expert_ids = build.tensor("expert_ids", blocks, element_bytes=4)
-    padded_count = build.tensor("padded_count", 1, element_bytes=4)
+    sorted_ids = build.tensor("sorted_ids", blocks, _TILE_M, dtype="int32")
+    expert_ids = build.tensor("expert_ids", blocks, dtype="int32")
+    padded_count = build.tensor("padded_count", 1, dtype="int32")
     kernel = build.kernel(
         "fused_moe_kernel",
         blocks * tiles(n, _TILE_N),

@@ -35,7 +35,7 @@ def paged_decode(
     kv_heads = kv_heads or heads
     group = group_size(heads, kv_heads)
     kv_order = (0, 1, 2) if kv_layout == "token-major" else (1, 0, 2)
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     pages = PageTable(
         build, batch, seq_len, page_size, shuffle=shuffle, seed=seed, shared_prefix=shared_prefix
     )
@@ -46,8 +46,8 @@ def paged_decode(
     q = build.tensor("Q", batch, heads, head_dim)
     k = build.tensor("K", pages.slots, kv_heads, head_dim, order=kv_order)
     v = build.tensor("V", pages.slots, kv_heads, head_dim, order=kv_order)
-    seq_lens = build.tensor("seq_lens", batch, element_bytes=4)
-    mid = build.tensor("mid", batch, heads, 1, head_dim + 1, element_bytes=4)
+    seq_lens = build.tensor("seq_lens", batch, dtype="int32")
+    mid = build.tensor("mid", batch, heads, 1, head_dim + 1, dtype="fp32")
     # The launcher gives grouped heads one wave, which then needs no barriers.
     kernel = build.kernel(
         "_fwd_kernel_stage1",

@@ -28,7 +28,7 @@ class PageTable:
             raise InputError(f"shared_prefix ({shared_prefix}) must not exceed seq_len ({seq_len})")
         self._page_size, self._columns = page_size, tiles(seq_len, page_size)
         check_limit(batch * self._columns, MAX_TABLE_ENTRIES, "pages")
-        self._tensor = build.tensor("page_table", batch, self._columns, element_bytes=4)
+        self._tensor = build.tensor("page_table", batch, self._columns, dtype="int32")
         count = batch * self._columns
         self.slots = count * page_size
         pages = np.random.default_rng(seed).permutation(count) if shuffle else np.arange(count)
@@ -49,7 +49,7 @@ def reduce_splits(build: WorkloadBuilder, mid: Tensor, lengths: Tensor, filled_s
     batch, heads, _, width = mid.shape
     value_dim = width - 1
     out = build.tensor("O", batch, heads, value_dim)
-    lse = build.tensor("lse", batch, heads, element_bytes=4)
+    lse = build.tensor("lse", batch, heads, dtype="fp32")
     kernel = build.kernel(
         "_fwd_kernel_stage2",
         *(batch, heads),

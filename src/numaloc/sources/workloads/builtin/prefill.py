@@ -42,13 +42,13 @@ def prefill(
     kv_heads = kv_heads or heads
     group = group_size(heads, kv_heads)
     axes = (0, 1, 2, 3) if kv_layout == "token-major" else (0, 2, 1, 3)
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     q = build.tensor("Q", batch, seq_len, heads, head_dim, order=axes)
     k = build.tensor("K", batch, seq_len, kv_heads, head_dim, order=axes)
     v = build.tensor("V", batch, seq_len, kv_heads, head_dim, order=axes)
     out = build.tensor("O", batch, seq_len, heads, head_dim, order=axes)
-    seq_lens = build.tensor("seq_lens", batch, element_bytes=4)
-    starts = build.tensor("seq_starts", batch, element_bytes=4)
+    seq_lens = build.tensor("seq_lens", batch, dtype="int32")
+    starts = build.tensor("seq_starts", batch, dtype="int32")
     blocks, dim = tiles(seq_len, tile_m), padded(head_dim)
     scores = seq_len * (seq_len + 1) // 2 if causal else seq_len * seq_len
     kernel = build.kernel(

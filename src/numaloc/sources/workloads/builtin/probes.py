@@ -26,7 +26,7 @@ def pointer_chase(
     links = _places(size_bytes, stride_bytes, 8)
     check_limit(links * passes, MAX_TABLE_ENTRIES, "links")
     build = WorkloadBuilder()
-    chain = build.tensor("chain", links, stride_bytes // 8, element_bytes=8)
+    chain = build.tensor("chain", links, stride_bytes // 8, dtype="int64")
     kernel = build.kernel("pointer_chase", 1, waves=1, flops=0)
     for step in kernel.loop(0, links * passes):
         link = step % links

@@ -20,7 +20,7 @@ def projection(
 
     C[batch, n] = A[batch, k] W^T. `weight_layout` says whether W is stored [n, k] or [k, n].
     """
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     a = build.tensor("A", batch, k)
     w = build.tensor("W", n, k, order=(0, 1) if weight_layout == "nk" else (1, 0))
     c = build.tensor("C", batch, n)

@@ -22,7 +22,7 @@ def softmax(
     The three-pass `variant` reads a row for its maximum, its sum and its output. The online one
     finds the first two in one pass.
     """
-    build = WorkloadBuilder()
+    build = WorkloadBuilder("fp16")
     x, y = build.tensor("x", rows, columns), build.tensor("y", rows, columns)
     launch_softmax(build, x, y, variant, tile)
     return build.finish()
