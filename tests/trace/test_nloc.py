@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from numaloc._core import Progress
 from numaloc._core.storage import VERSION, decode_program, encode_program
-from numaloc._core.trace import ProgramBuilder
+from numaloc._core.trace import Program, ProgramBuilder
 from numaloc.errors import InputError, LimitError
 from numaloc.sources.logs.load import load
 from numaloc.trace.model import (
@@ -30,8 +30,9 @@ from numaloc.trace.nloc import read_nloc, write_nloc
 from numaloc.trace.ops import OpKind, blank_ops
 from tests.programs import Access, accesses_of, dispatch_of
 
-# Never regenerate this file: it stands for the files that users have stored.
+# Never regenerate these: they stand for the files that users have stored.
 VERSION_1 = Path(__file__).parent / "data" / "version-1.nloc"
+VERSION_2 = VERSION_1.with_name("version-2.nloc")
 BASE = 0x7F00_0000_0000
 
 
@@ -73,6 +74,25 @@ def version_1_trace():
     return Trace((full, plain, empty), warnings=("2 damaged lines were skipped",))
 
 
+def version_2_trace():
+    """Version 1's, with every fact that version 2 adds."""
+    trace = version_1_trace()
+    full, *others = trace.dispatches
+    columns = {name: rows.copy() for name, rows in full.program.columns.items()}
+    columns["sites"][1] = (9, 0, 4, Operation.ATOMIC, 0, 0, 3, 2, 4, 6, 3, 2, 1, 1, 2)
+    columns["works"][0] = (1 << 40, 12, 5, 3, 2, 640, 5, 3, 2, 0)
+    keys, sums = full.operands
+    full = dataclasses.replace(
+        full,
+        program=Program(full.grid, columns),
+        operands=(dataclasses.replace(keys, dtype="bf16", shape=(64, 250), strides=(256, 1)), sums),
+        resources=dataclasses.replace(full.resources, spill_bytes_per_lane=24),
+        target="sm_90",
+        origin="capture",
+    )
+    return dataclasses.replace(trace, dispatches=(full, *others))
+
+
 def contents(trace):
     def fields(dispatch):
         columns = {name: rows.tolist() for name, rows in dispatch.program.columns.items()}
@@ -108,8 +128,30 @@ def test_the_frozen_version_1_file_loads():
     assert last_of_first == (4, (start + 512, start + 256, start + 64), 4, Operation.ATOMIC, 1, 9)
 
 
+def test_what_version_1_did_not_hold_is_unknown():
+    full = load(VERSION_1).dispatches[0]
+    assert (full.target, full.origin, full.resources.spill_bytes_per_lane) == (None, None, None)
+    assert {(each.dtype, each.shape, each.strides) for each in full.operands} == {(None,) * 3}
+    assert {site[6:] for site in full.program.columns["sites"].tolist()} == {(0,) * 9}
+
+
+def test_the_frozen_version_2_file_loads():
+    assert contents(load(VERSION_2)) == contents(version_2_trace())
+
+
+@pytest.mark.parametrize("table", ["sites", "works"])
+def test_an_enumeration_past_its_last_value_is_refused(table):
+    program = looping_program()
+    names = program.columns[table].dtype.names
+    for name in names[6:15] if table == "sites" else names[6:9]:
+        rows = program.columns[table].copy()
+        rows[name] = 10
+        with pytest.raises(InputError, match="an unknown kind"):
+            Program(program.grid, program.columns | {table: rows})
+
+
 def test_every_field_of_a_dispatch_is_stored():
-    trace = version_1_trace()
+    trace = version_2_trace()
     assert contents(unpacked(packed(trace))) == contents(trace)
     for field in dataclasses.fields(Dispatch):
         values = [getattr(dispatch, field.name) for dispatch in trace.dispatches]
@@ -126,7 +168,8 @@ def test_the_payload_follows_the_documented_layout():
         "works and tables": [0, 0],
         "tiles": [2, 0, 2, 1, 0, 0, 0],
         "shapes": [2, 0, 2, 1, 0, 8, 4],
-        "forms": [1, 0, 0, 0, 0, 0, *unknown],
+        "templates": [1, 0, 0, 0, 0, 0, *unknown],
+        "site facts": [0] * 9,
         "ops": [1, 1, 0, 0xC8, 0x01],
     }
     assert list(encode_program(program, Progress())) == [b for p in parts.values() for b in p]
@@ -196,8 +239,8 @@ def test_any_flipped_byte_and_any_cut_is_refused():
 
 
 def test_a_newer_version_is_named():
-    with pytest.raises(InputError, match=r"version 2 \.nloc file.*upgrade numaloc"):
-        unpacked(VERSION_1.read_bytes()[:8] + struct.pack("<I", 2) + bytes(40))
+    with pytest.raises(InputError, match=r"version 3 \.nloc file.*upgrade numaloc"):
+        unpacked(VERSION_1.read_bytes()[:8] + struct.pack("<I", 3) + bytes(40))
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ from functools import cache, partial
 import numpy as np
 
 from numaloc.advice.structure import foldings, periods
-from numaloc.trace.remaps import Bands, Remap
 from numaloc.policies.dealing import grid_size
 from numaloc.policies.grouping import Clusters, cut, find_clusters, pack, partition_graph
 from numaloc.policies.hypergraph import Amounts, Hypergraph, Indices
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import Bands, Remap
 
 Candidates = dict[str, Callable[[], Schedule]]
 

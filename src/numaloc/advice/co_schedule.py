@@ -14,13 +14,13 @@ from numaloc.advice.candidates import PARTITIONED, candidates
 from numaloc.advice.structure import is_regular
 from numaloc.advice.traffic import TrafficModel
 from numaloc.advice.trials import digest
-from numaloc.trace.remaps import Remap
 from numaloc.policies.grouping import has_partitioner, imbalance
 from numaloc.policies.hypergraph import Amounts, Hypergraph, sums
 from numaloc.policies.placements.pin import main_requesters
 from numaloc.policies.placements.replicate import affordable_pages
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Survey
+from numaloc.trace.remaps import Remap
 
 # The share of remote bytes whose removal counts as success; the search works no harder past it.
 GOAL = 0.9

@@ -8,10 +8,10 @@ from numaloc.advice.traffic import Traffic, TrafficModel
 from numaloc.advice.trials import Trial, Trials, handicap
 from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
-from numaloc.trace.remaps import Remap
 from numaloc.policies.dealing import closed_form_schedule, grid_size
 from numaloc.policies.grouping import MAX_IMBALANCE, imbalance
 from numaloc.policies.plan import Plan, Schedule
+from numaloc.trace.remaps import Remap
 
 _SIMULATED = 3
 _CONFIRMATIONS = 2

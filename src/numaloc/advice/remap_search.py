@@ -9,10 +9,10 @@ import numpy as np
 from numaloc._core.placement import EVERYWHERE
 from numaloc.advice.structure import foldings, periods
 from numaloc.advice.traffic import Traffic, TrafficModel
-from numaloc.trace.remaps import Bands, DieChunks, Remap, permute_axes
 from numaloc.policies.dealing import MAX_REMAPPED_WORKGROUPS, closed_form_schedule, grid_size
 from numaloc.policies.grouping import MAX_IMBALANCE, MAX_IMBALANCE_GROWTH, imbalance
 from numaloc.policies.plan import Placement, Rule, Schedule
+from numaloc.trace.remaps import Bands, DieChunks, Remap, permute_axes
 
 Order = tuple[Bands, ...]
 Dealing = tuple[DieChunks, ...]

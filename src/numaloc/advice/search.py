@@ -16,9 +16,9 @@ from numaloc.advice.tiers import TierTrial, try_tiers
 from numaloc.advice.traffic import TrafficModel, past_l1
 from numaloc.advice.trials import Trial, Trials
 from numaloc.cost.simulation.options import SimulationOptions
-from numaloc.trace.remaps import Remap
 from numaloc.policies.plan import Plan, Schedule
 from numaloc.policies.survey import Launch, Pages, Survey
+from numaloc.trace.remaps import Remap
 
 
 class Findings(NamedTuple):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from numaloc.advice.results import DispatchAdvice, Totals
 from numaloc.advice.search import search
-from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
+from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import ResultWithPage
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.errors import InputError
-from numaloc.machines import Machine, MachineSpec, load_machine
+from numaloc.machines import Machine, MachineSpec
 from numaloc.policies import plan_file
 from numaloc.policies.dealing import MAX_REMAPPED_WORKGROUPS, grid_size
 from numaloc.policies.parameters import parse_page_size, parse_share
@@ -67,7 +67,7 @@ class Advice(ResultWithPage):
 
 def advise(
     source: Source,
-    machine: MachineSpec = DEFAULT_MACHINE,
+    machine: MachineSpec | None = None,
     *,
     replicate_budget: float | str = DEFAULT_BUDGET,
     page_bytes: int | str | None = None,
@@ -85,14 +85,15 @@ def advise(
     places pages of `page_bytes`, by default the machine's interleave. `schedule` and `placement`
     set the baseline; they and the other arguments are as for `simulate`.
     """
-    model = load_machine(machine)
     options = SimulationOptions(counts_only, first, True, flops, cycles_per_access)
     try:
         budget = parse_share(replicate_budget)
     except InputError as error:
         raise InputError(f"the replication budget: {error}") from error
-    page = model.interleave_bytes if page_bytes is None else parse_page_size(str(page_bytes))
-    trace = with_operands(as_trace(source, threads=threads), threads)
+    asked_page = None if page_bytes is None else parse_page_size(str(page_bytes))
+    given, model = trace_and_machine(source, machine, threads)
+    page = asked_page or model.interleave_bytes
+    trace = with_operands(given, threads)
     survey = Survey(trace, model, threads)
     found = search(survey, plan_for(survey, schedule, placement), options, page, budget)
 

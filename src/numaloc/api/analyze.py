@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
+from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import ResultWithPage
 from numaloc.cost.capacity import Capacity, fit, joint_working_set
 from numaloc.cost.explanation import explain
@@ -12,7 +12,7 @@ from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.cost.verdict import inference_notes, verdict
 from numaloc.errors import InputError
-from numaloc.machines import Machine, MachineSpec, load_machine
+from numaloc.machines import Machine, MachineSpec
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.sharing.dispatches import SharingAnalyser
@@ -77,7 +77,7 @@ class Analysis(ResultWithPage):
 
 def analyze(
     source: Source,
-    machine: MachineSpec = DEFAULT_MACHINE,
+    machine: MachineSpec | None = None,
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
@@ -103,10 +103,9 @@ def analyze(
     """
     if diagnose and (counts_only or not simulate):
         raise InputError("--diagnose needs timed runs; leave out --no-simulate and --counts-only")
-    model = load_machine(machine)
     options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
     rule = ChunkRule(extent, gap_bytes)
-    given = as_trace(source, threads=threads, scheduler=scheduler)
+    given, model = trace_and_machine(source, machine, threads, scheduler)
     trace = with_operands(given, threads)
     plan = make_plan(trace, model, schedule, placement)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from numaloc.api.analyze import Analysis, analyze
-from numaloc.api.inputs import DEFAULT_MACHINE, Source
+from numaloc.api.inputs import Source
 from numaloc.api.result import ResultWithPage
 from numaloc.cost.comparison import (
     Difference,
@@ -51,15 +51,16 @@ class Comparison(ResultWithPage):
 def compare(
     a: Source | Analysis,
     b: Source | Analysis,
-    machine: MachineSpec = DEFAULT_MACHINE,
+    machine: MachineSpec | None = None,
     *,
     labels: tuple[str, str] | None = None,
     threads: int | None = None,
 ) -> Comparison:
     """The time of two runs and the bytes that they move, level by level, with B over A.
 
-    A source is analysed on `machine`. To give a side a machine, a policy or options of its own,
-    pass what `analyze` returned for it. `labels` name the sides; by default their sources do.
+    A source is analysed on `machine`, by default the preset of its target. To give a side a
+    machine, a policy or options of its own, pass what `analyze` returned for it. `labels` name the
+    sides; by default their sources do.
     """
     first, second = (
         side if isinstance(side, Analysis) else analyze(side, machine, threads=threads)

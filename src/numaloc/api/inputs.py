@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from numaloc.errors import InputError
+from numaloc.machines import Machine, MachineSpec, load_machine
+from numaloc.machines.default import machine_for
 from numaloc.sources.logs.load import load
+from numaloc.sources.workloads.registry import BUILT_IN, workload
 from numaloc.support.files import StrPath
 from numaloc.trace.model import Operand, Trace
 from numaloc.trace.refinement import Refinement
@@ -13,7 +17,19 @@ from numaloc.trace.widths import Widths
 
 Source = Trace | StrPath
 
-DEFAULT_MACHINE = "mi300x"
+
+def trace_and_machine(
+    source: Source, machine: MachineSpec | None, threads: int | None, scheduler: str | None = None
+) -> tuple[Trace, Machine]:
+    """A mistake in `machine` is reported before any reading. None means the trace's own."""
+    asked = optional_machine(machine)
+    trace = as_trace(source, threads=threads, scheduler=scheduler)
+    model, warnings = machine_for(trace, asked)
+    return replace(trace, warnings=trace.warnings + warnings), model
+
+
+def optional_machine(machine: MachineSpec | None) -> Machine | None:
+    return None if machine is None else load_machine(machine)
 
 
 def as_trace(
@@ -33,15 +49,13 @@ def as_trace(
     With `scheduler`, the workers of that Dask cluster read the files.
     """
     if isinstance(source, str) and source.startswith("workload:"):
-        from numaloc.sources.workloads.registry import workload
-
         source = workload(source, **(parameters or {}))
-    elif isinstance(source, str) and _lacks_prefix(source):
+    elif isinstance(source, str) and source in BUILT_IN and not os.path.lexists(source):
         raise InputError(f"there is no file {source}; the workload is written workload:{source}")
     elif parameters:
         raise InputError("--set is for workloads; name one as the source, such as workload:gemm")
     if isinstance(source, Trace):
-        return Refinement(dispatch, kernel, operands, width)(source)
+        return Refinement(dispatch, kernel, operands, width, threads)(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"a source is a Trace, a path or 'workload:NAME', not a {type(source).__name__}"
@@ -60,11 +74,3 @@ def as_trace(
         strict=strict,
         threads=threads,
     )
-
-
-def _lacks_prefix(name: str) -> bool:
-    if name == "-" or os.path.lexists(name):
-        return False
-    from numaloc.sources.workloads.registry import BUILT_IN
-
-    return name in BUILT_IN

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from numaloc.api.inputs import DEFAULT_MACHINE, Source, as_trace
+from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.results import DispatchSimulation
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.cost.simulation.results import Simulation, total
 from numaloc.cost.simulation.run import simulate_trace
 from numaloc.cost.verdict import inference_notes
-from numaloc.machines import MachineSpec, load_machine
+from numaloc.machines import MachineSpec
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.report import exports
 from numaloc.report.tables import Table
@@ -42,7 +42,7 @@ class SimulationResult(Result):
 
 def simulate(
     source: Source,
-    machine: MachineSpec = DEFAULT_MACHINE,
+    machine: MachineSpec | None = None,
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
@@ -55,13 +55,14 @@ def simulate(
 ) -> SimulationResult:
     """Run a trace on a machine, and again with an ideal link unless `ideal` is false.
 
+    `machine` is by default the preset of the trace's target, or `mi300x` where there is none.
     `schedule` and `placement` name policies; by default they are the machine's own. `counts_only`
     skips timing, and `first` runs that many workgroups of each dispatch. A log holds no compute:
     `flops` (per dispatch) or `cycles_per_access` gives it some.
     """
-    model = load_machine(machine)
     options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
-    trace = with_operands(as_trace(source, threads=threads), threads)
+    given, model = trace_and_machine(source, machine, threads)
+    trace = with_operands(given, threads)
     plan = make_plan(trace, model, schedule, placement)
     simulations = simulate_trace(trace, model, plan, options, threads)
     dispatches = tuple(

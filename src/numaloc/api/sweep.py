@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numaloc import __version__
-from numaloc.api.inputs import DEFAULT_MACHINE
 from numaloc.api.result import ResultWithPage
 from numaloc.api.sweeps.checkpoint import Checkpoint, key_of
 from numaloc.api.sweeps.files import Files
@@ -16,6 +15,7 @@ from numaloc.api.sweeps.points import Settings, run_here, run_on_cluster
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
+from numaloc.machines.default import DEFAULT_MACHINE
 from numaloc.report.sweep_rows import Measurement, SweepRow, tidy_columns
 from numaloc.report.tables import Table
 from numaloc.support.files import StrPath

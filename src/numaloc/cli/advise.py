@@ -5,11 +5,11 @@ import click
 
 from numaloc.advice.emit import is_only_a_remap
 from numaloc.api.advise import Advice, advise
+from numaloc.api.inputs import optional_machine
 from numaloc.cli import options
 from numaloc.cli.destinations import check_replaceable
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import print_text, show, warn
-from numaloc.machines import load_machine
 from numaloc.policies import plan_file
 from numaloc.policies.placements.replicate import DEFAULT_BUDGET
 from numaloc.report.terminal.common import render
@@ -50,7 +50,7 @@ from numaloc.support.files import write_atomically
 @options.json_option
 def command(
     source: str,
-    machine: str,
+    machine: str | None,
     open_trace: options.OpenTrace,
     language: str,
     save_remap: str | None,
@@ -64,7 +64,7 @@ def command(
         check_replaceable(save_plan, "plan", plan_file.recognises)
     if save_remap is not None:
         check_replaceable(save_remap, "remap", is_only_a_remap)
-    model = load_machine(machine)
+    model = optional_machine(machine)
     result = advise(open_trace(source), model, **arguments)
     # Shown first, so that a file that cannot be written does not cost the search.
     if as_json:

@@ -5,6 +5,7 @@ import click
 
 import numaloc
 from numaloc.api.gate import Condition
+from numaloc.api.inputs import optional_machine
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import CHECK_FAILED, show, warn
@@ -34,7 +35,7 @@ from numaloc.cli.output import CHECK_FAILED, show, warn
 @options.json_option
 def command(
     source: str,
-    machine: str,
+    machine: str | None,
     open_trace: options.OpenTrace,
     fail_if: tuple[str, ...],
     export: options.Command,
@@ -47,7 +48,7 @@ def command(
     # Mistakes fail before any reading.
     for condition in fail_if:
         Condition.parse(condition)
-    model = numaloc.load_machine(machine)
+    model = optional_machine(machine)
     result = numaloc.analyze(open_trace(source, scheduler=scheduler), model, **arguments)
     failures = [each for condition in fail_if for each in result.failures(condition)]
     export(result)

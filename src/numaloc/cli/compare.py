@@ -5,11 +5,11 @@ import click
 
 from numaloc.api.analyze import analyze
 from numaloc.api.compare import compare
+from numaloc.api.inputs import optional_machine
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
-from numaloc.machines import load_machine
 
 # The options that a side can have of its own, with their metavars.
 _OWN = {
@@ -66,7 +66,7 @@ def command(
     a: str,
     b: str | None,
     sides: list[Settings],
-    machine: str,
+    machine: str | None,
     open_trace: options.OpenTrace,
     schedule: str | None,
     placement: list[str],
@@ -87,7 +87,7 @@ def command(
     readings = [_reading(own) for own in sides]
     if sources == ("-", "-") and readings[0] != readings[1]:
         raise InputError("standard input can be read only once; save it to a file first")
-    machines = [load_machine(own.get("machine", machine)) for own in sides]
+    machines = [optional_machine(own.get("machine", machine)) for own in sides]
     traces = [open_trace(a, **readings[0])]
     is_same = sources[0] == sources[1] and readings[0] == readings[1]
     traces.append(traces[0] if is_same else open_trace(sources[1], **readings[1]))

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from numaloc.api.inputs import DEFAULT_MACHINE, as_trace
+from numaloc.api.inputs import as_trace
 from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError, unknown_name
+from numaloc.machines.default import DEFAULT_MACHINE
 from numaloc.support.files import check_folder_of
 from numaloc.support.units import parse_bytes
 from numaloc.trace.model import Trace
@@ -51,10 +52,9 @@ threads_option = click.option(
 )
 machine_option = click.option(
     "--machine",
-    default=DEFAULT_MACHINE,
-    show_default=True,
     metavar="NAME|FILE",
-    help="A preset (see `numaloc machines`) or a TOML file.",
+    help="A preset (see `numaloc machines`) or a TOML file. Default: the preset of the trace's "
+    f"target, or else {DEFAULT_MACHINE}.",
 )
 # So that one set of options can be given to every command that reads a trace.
 unused_machine_option = click.option("--machine", hidden=True, expose_value=False)

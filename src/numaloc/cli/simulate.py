@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
+from numaloc.api.inputs import optional_machine
 from numaloc.api.simulate import simulate
 from numaloc.cli import options
 from numaloc.cli.output import show
-from numaloc.machines import load_machine
 
 
 @click.command("simulate")
@@ -18,14 +18,14 @@ from numaloc.machines import load_machine
 @options.json_option
 def command(
     source: str,
-    machine: str,
+    machine: str | None,
     open_trace: options.OpenTrace,
     export: options.Command,
     as_json: bool,
     **arguments: Any,
 ) -> None:
     """The simulator alone: cycles, hits and bytes."""
-    model = load_machine(machine)
+    model = optional_machine(machine)
     result = simulate(open_trace(source), model, **arguments)
     export(result)
     show(result, as_json)

@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-from numaloc.api.inputs import DEFAULT_MACHINE
 from numaloc.api.sweep import sweep
 from numaloc.api.sweeps.grid import DEFAULT_POLICY
 from numaloc.cli import options
@@ -11,6 +10,7 @@ from numaloc.cli.destinations import check_destination
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
+from numaloc.machines.default import DEFAULT_MACHINE
 from numaloc.report.tables import table_suffix
 
 

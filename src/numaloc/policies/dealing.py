@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from numaloc.errors import LimitError
 from numaloc.machines import Machine
-from numaloc.trace.remaps import Remap
 from numaloc.policies.plan import Schedule
 from numaloc.trace.model import Dispatch
+from numaloc.trace.remaps import Remap
 
 MAX_REMAPPED_WORKGROUPS = 1 << 24
 

@@ -53,7 +53,8 @@ class _Entry(msgspec.Struct):
     def __post_init__(self) -> None:
         if any(not 0 <= each.base <= each.end <= ADDRESS_LIMIT for each in self.operands):
             raise ValueError("an operand lies outside the address space")
-        if any(len(each.shape or ()) != len(each.strides or ()) for each in self.operands):
+        layouts = ((each.shape, each.strides) for each in self.operands)
+        if any(shape and strides and len(shape) != len(strides) for shape, strides in layouts):
             raise ValueError("an operand's shape and strides differ in length")
 
 

@@ -1,8 +1,9 @@
 """The tensors that a user names: a JSON list of {"name", "base", "size_bytes"}."""
 
 import json
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
@@ -11,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from numaloc._core import Progress, footprint
-from numaloc._core.trace import ADDRESS_LIMIT
+from numaloc._core.trace import ADDRESS_LIMIT, Program
 from numaloc.errors import InputError
 from numaloc.support.files import StrPath, read_text
-from numaloc.trace.model import Dispatch, Operand, Trace
+from numaloc.support.progress import run_all
+from numaloc.trace.model import Operand, Trace
 
 _FORM = 'write it like [{"name": "Q", "base": "0x7f3a00000000", "size_bytes": 8192}]'
 
@@ -69,6 +71,10 @@ def checked_operands(given: Iterable[Operand], origin: str) -> tuple[Operand, ..
                 f"{origin}: {operand.name!r} has a negative size or lies outside the 57-bit "
                 "address space; check its base and size_bytes"
             )
+        if operand.shape and operand.strides and len(operand.shape) != len(operand.strides):
+            raise InputError(
+                f"{origin}: {operand.name!r} needs a stride for each axis of its shape"
+            )
         first = by_range.setdefault((operand.base, operand.end), operand)
         if operand.name not in (first.name, *first.aliases):
             by_range[first.base, first.end] = replace(first, aliases=(*first.aliases, operand.name))
@@ -85,18 +91,18 @@ def checked_operands(given: Iterable[Operand], origin: str) -> tuple[Operand, ..
     return operands
 
 
-def with_given_operands(trace: Trace, given: tuple[Operand, ...]) -> Trace:
-    """Given operands replace the known ones that they overlap."""
-
-    def is_free(known: Operand) -> bool:
-        return all(known.end <= each.base or each.end <= known.base for each in given)
-
+def with_given_operands(trace: Trace, given: Sequence[Operand], threads: int | None) -> Trace:
+    """Each dispatch gets those that it touches, in place of the known ones that they overlap."""
+    index = OperandIndex(given)
+    programs = list(dict.fromkeys(each.program for each in trace.dispatches))
+    found = run_all(index.touched_by, programs, label="Finding operands", threads=threads)
+    touched = dict(zip(programs, found, strict=True))
     dispatches = tuple(
-        replace(each, operands=given + tuple(filter(is_free, each.operands)))
+        replace(each, operands=touched[each.program] + index.clear_of(each.operands))
         for each in trace.dispatches
     )
     warnings = trace.warnings
-    if dispatches and not any(touched_operands(each, given, Progress()) for each in dispatches):
+    if dispatches and not any(found):
         warnings += (
             f"{trace.source} touches none of the given operands. Addresses change from run to run, "
             "so write the operands file in the process that is traced",
@@ -104,11 +110,26 @@ def with_given_operands(trace: Trace, given: tuple[Operand, ...]) -> Trace:
     return replace(trace, dispatches=dispatches, warnings=warnings)
 
 
-def touched_operands(
-    dispatch: Dispatch, operands: Iterable[Operand], progress: Progress
-) -> tuple[Operand, ...]:
-    """Those of these disjoint operands that the dispatch touches, by address."""
-    ascending = sorted(operands, key=lambda each: each.base)
-    regions = np.array([(each.base, each.end) for each in ascending], footprint.INTERVAL)
-    touched = footprint.touched_bounds(dispatch.program, regions, progress)["end"]
-    return tuple(ascending[at] for at in np.flatnonzero(touched))
+class OperandIndex:
+    """Disjoint operands, searched by address."""
+
+    def __init__(self, operands: Sequence[Operand]) -> None:
+        self._operands = operands
+        regions = np.array([(each.base, each.end) for each in operands], footprint.INTERVAL)
+        self._positions = np.argsort(regions["start"])
+        self._regions = regions[self._positions]
+        self._starts: list[int] = self._regions["start"].tolist()
+        self._ends: list[int] = self._regions["end"].tolist()
+
+    def touched_by(self, program: Program, progress: Progress) -> tuple[Operand, ...]:
+        """In the order in which they were given."""
+        is_touched = footprint.touched_bounds(program, self._regions, progress)["end"] != 0
+        return tuple(self._operands[at] for at in sorted(self._positions[is_touched].tolist()))
+
+    def clear_of(self, others: Iterable[Operand]) -> tuple[Operand, ...]:
+        """Those of `others` that overlap none of these."""
+        return tuple(
+            each
+            for each in others
+            if bisect_right(self._ends, each.base) == bisect_left(self._starts, each.end)
+        )

@@ -20,7 +20,9 @@ class Refinement:
         kernel: str | None = None,
         operands: StrPath | Iterable[Operand] | None = None,
         width: Widths | None = None,
+        threads: int | None = None,
     ) -> None:
+        self._threads = threads
         self.selection = Selection(_dispatch_ids(dispatch), kernel)
         self._widths = [] if width is None else parse_widths(width)
         if isinstance(operands, str | os.PathLike):
@@ -32,7 +34,9 @@ class Refinement:
         if not trace.dispatches and self.selection != Selection():
             raise self.selection.nothing_found(trace.source)
         trace = with_widths(trace.select(self.selection), self._widths)
-        return with_given_operands(trace, self._operands) if self._operands else trace
+        if not self._operands:
+            return trace
+        return with_given_operands(trace, self._operands, self._threads)
 
 
 def _dispatch_ids(dispatch: int | Iterable[int] | None) -> frozenset[int] | None:

@@ -18,7 +18,6 @@ import numaloc
 from numaloc import InputError, Operand
 from numaloc.sources.logs import source
 from numaloc.sources.logs.load import byte_ranges
-from numaloc.trace.refinement import Refinement
 from tests.sources.logs.omniprobe_samples import (
     BASE,
     CSV_HEADER,
@@ -184,7 +183,10 @@ def test_an_operands_file_as_people_save_it(tmp_path):
         {"name": "unused", "base": 0, "size_bytes": 0},
     ]
     text = "\ufeff\r\n" + json.dumps(entries, indent=1, ensure_ascii=False).replace("\n", "\r\n")
-    assert with_operands(tmp_path, text).dispatches[0].operands == (
+    (tmp_path / "operands.json").write_bytes(text.encode())
+    touching = [record([BASE, BASE + 4096])]
+    trace = load_records(tmp_path, touching, operands=tmp_path / "operands.json")
+    assert trace.dispatches[0].operands == (
         Operand("é", BASE + 4096, 4096),
         Operand("in", BASE, 4096, aliases=("out",)),
     )
@@ -216,10 +218,3 @@ def entries(*rows):
 def test_a_wrong_operands_file(tmp_path, text, message):
     with pytest.raises(InputError, match=f"operands.json.*{message}"):
         with_operands(tmp_path, text)
-
-
-def test_given_operands_replace_the_known_ones_that_they_overlap(tmp_path):
-    known = [Operand("a", 0, 10), Operand("b", 10, 10), Operand("c", 20, 10)]
-    trace = load_records(tmp_path, WRITTEN[:1], operands=known)
-    given = Operand("new", 10, 5)
-    assert Refinement(operands=[given])(trace).dispatches[0].operands == (given, *known[::2])

@@ -5,11 +5,11 @@ them or, with `contiguous`, in one block per die.
 """
 
 from numaloc.errors import InputError
-from numaloc.trace.remaps import DieChunks, Remap, permute_axes
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Flag, Text
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import DieChunks, Remap, permute_axes
 
 _AXES = "xyz"
 

@@ -5,11 +5,11 @@ tensor decide. LADM classifies index expressions in the compiler; this measures 
 placements/binding.py is the other half.
 """
 
-from numaloc.trace.remaps import Bands, DieChunks, Remap
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.grouping import MAX_IMBALANCE_GROWTH, imbalance
 from numaloc.policies.plan import Placement, Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 
 
 def binding(launch: Launch) -> Schedule:

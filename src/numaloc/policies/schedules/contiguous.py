@@ -1,9 +1,9 @@
 """Each die runs one block of consecutive ids; the blocks differ in size by at most one turn."""
 
-from numaloc.trace.remaps import DieChunks, Remap
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import DieChunks, Remap
 
 
 def contiguous(launch: Launch) -> Schedule:

@@ -4,11 +4,11 @@ From Choudhary et al. (arXiv 2511.02132) it takes that mapping. Their kernel kno
 head is `blocks` ids that lie `stride` apart, and by default the workgroups that share the most.
 """
 
-from numaloc.trace.remaps import Bands, DieChunks, Remap
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Count
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 
 
 def head_first(launch: Launch, *, blocks: Count = None, stride: Count = None) -> Schedule:

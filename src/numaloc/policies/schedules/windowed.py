@@ -4,11 +4,11 @@ From HipKittens it takes both steps, with ids past the last whole round of chunk
 turns either off. Its kernel knows its `columns`; here they are by default read from the trace.
 """
 
-from numaloc.trace.remaps import Bands, DieChunks, Remap, Step
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Count, Natural
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Launch
+from numaloc.trace.remaps import Bands, DieChunks, Remap, Step
 
 
 def windowed(

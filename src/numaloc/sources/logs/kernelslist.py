@@ -17,7 +17,7 @@ from numaloc.sources.logs.source import Source, open_source
 from numaloc.support.progress import run_all
 from numaloc.support.units import plural, printable
 from numaloc.trace.model import Operand, Selection, Trace
-from numaloc.trace.operands_file import touched_operands
+from numaloc.trace.operands_file import OperandIndex
 
 _KERNEL_FILE = re.compile(r"(?P<launch>kernel[^/]*?)\.trace[gz]?(?:\.(?:xz|gz|zst))?")
 _BUFFER = re.compile(r"(MemcpyHtoD|cudaMalloc)\w*, *(0x[0-9a-fA-F]{1,16}), *([0-9]{1,20})(?:,.*)?")
@@ -168,7 +168,7 @@ class _Run:
         if not found.dispatches:
             found.warnings.append(self._warning(f"{path} has no Accel-Sim header"))
         found.dispatches = [
-            replace(each, operands=touched_operands(each, buffers, progress))
+            replace(each, operands=OperandIndex(buffers).touched_by(each.program, progress))
             for each in found.dispatches
         ]
         return found

@@ -43,7 +43,7 @@ def load(
     line 12, `"12:7=4"` for one column of it, or a list of these. Damaged records are left out and
     reported in `Trace.warnings`; with `strict` they are an error.
     """
-    refine = Refinement(dispatch, kernel, operands, width)
+    refine = Refinement(dispatch, kernel, operands, width, threads)
     options = ReadOptions(refine.selection, strict, thread_count(threads))
     # Path("") would be the working directory.
     is_folder = os.fspath(source) not in ("", "-") and os.path.isdir(source)  # noqa: PTH112
