@@ -1,8 +1,11 @@
 # Everything runs in .venv, which the first target that needs it creates.
 SYSTEM_PYTHON ?= python3
 PYTHON := .venv/bin/python
+export PATH := $(abspath .venv/bin):$(PATH)
 PIP := $(PYTHON) -m pip install --quiet
-SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc src -type f -not -name '*.pyc')
+PYTEST := $(PYTHON) -m pytest --numprocesses=auto --dist=worksteal
+# The install is editable, so only these need it to be made again.
+CORE_SOURCES := CMakeLists.txt $(shell find csrc -type f)
 CXX_FILES := $(shell find csrc fuzz -name '*.[ch]pp')
 OLDEST_TRITON := build/triton-3.6
 
@@ -16,58 +19,63 @@ install: .venv/.installed
 $(PYTHON):
 	$(SYSTEM_PYTHON) -m venv .venv
 
-.venv/.installed: $(SOURCES) | $(PYTHON)
-	$(PIP) --config-settings=build-dir=build/release --editable '.[test]'
-	$(PYTHON) -m compileall -q src
+# Installs the packages in a list of pyproject.toml, without building numaloc again.
+install-listed = $(PYTHON) -c "import tomllib; toml = tomllib.load(open('pyproject.toml', 'rb')); print(*$(1), sep='\n')" | $(PIP) --requirement /dev/stdin
+
+# With the build tools in .venv, their paths stay the same and every later build is incremental.
+.venv/.build-tools: pyproject.toml | $(PYTHON)
+	$(call install-listed,toml['build-system']['requires'] + 'build cmake ninja'.split())
 	touch $@
 
-# The packages of the extras named in $(1), without building numaloc again.
-install-extras = $(PYTHON) -c "import tomllib; extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; print(*(each for name in '$(1)'.split() for each in extras[name]), sep='\n')" | $(PIP) --requirement /dev/stdin
+.venv/.installed: .venv/.build-tools $(CORE_SOURCES)
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/release --editable '.[test]'
+	touch $@
 
-extras: install
+.venv/.extra-%: pyproject.toml | $(PYTHON)
+	$(call install-listed,toml['project']['optional-dependencies']['$*'])
+	touch $@
+
+.venv/.third-party: tests/sources/triton/requirements.txt | $(PYTHON)
 	$(PIP) torch==2.13.0
-	$(call install-extras,arrow capture cluster partition browser)
-	$(PIP) --no-deps --requirement tests/sources/triton/requirements.txt
+	$(PIP) --no-deps --requirement $<
+	touch $@
+
+extras: install .venv/.third-party $(addprefix .venv/.extra-,arrow capture cluster partition browser)
 
 $(OLDEST_TRITON): | install
 	$(PIP) --no-deps --target $@ triton==3.6.0
 
 test: install
-	$(PYTHON) -m pytest -m 'not extras'
+	$(PYTEST) -m 'not extras'
 
 # The tests that need torch, Triton, Arrow, Dask, Mt-KaHyPar or Chromium.
 test-all: extras $(OLDEST_TRITON)
-	$(PYTHON) -m pytest -m extras
-	PYTHONPATH=$(abspath $(OLDEST_TRITON)) $(PYTHON) -m pytest -m extras tests/sources/triton
+	$(PYTEST) -m extras
+	PYTHONPATH=$(abspath $(OLDEST_TRITON)) $(PYTEST) -m extras tests/sources/triton
 
 test-packages: install
-	$(PIP) build
 	$(PYTHON) .ci/check_packages.py
 
-lint: install
-	$(call install-extras,lint)
+lint: install .venv/.extra-lint
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
 
-format: install
-	$(call install-extras,lint)
+format: .venv/.extra-lint
 	.venv/bin/ruff format
 	.venv/bin/clang-format -i $(CXX_FILES)
 
-bench: extras
-	$(call install-extras,bench)
+bench: extras .venv/.extra-bench
 	$(PYTHON) -m pytest bench $(BENCH_ARGS)
 
 validate: install
 	$(PYTHON) -m bench.validate
 
-screenshot: install
-	$(call install-extras,browser)
+screenshot: install .venv/.extra-browser
 	$(PYTHON) -m docs.screenshot
 
 clean:
 	rm -rf .venv build dist
 
--include fuzz/fuzz.mk
+-include fuzz/fuzz.mk tests/sanitize.mk

@@ -1,14 +1,16 @@
-"""Install the sdist, the wheel built from it, and the git repository; run the main job in each."""
+"""Checks that the sdist holds all that a build reads, and runs the main job from a wheel."""
 
 import json
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import venv
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+BUILD_INPUTS = "pyproject.toml", "CMakeLists.txt", "README.md", "LICENSE", "csrc", "src"
 EXAMPLE = "gqa-decode.jsonl.zst"
 # The example's 16 query heads share 4 key-value heads.
 SHARERS_OF_K = 4
@@ -19,10 +21,9 @@ def run(*command: object, cwd: Path) -> str:
     return subprocess.run(arguments, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def check(requirement: str, folder: Path) -> None:
-    print(f"installing {requirement}", flush=True)
+def check_wheel(wheel: Path, folder: Path) -> None:
     venv.create(folder, with_pip=True)
-    run(folder / "bin/pip", "install", "--quiet", requirement, cwd=folder)
+    run(folder / "bin/pip", "install", "--quiet", "--no-compile", wheel, cwd=folder)
     shutil.copy(CHECKOUT / "examples" / EXAMPLE, folder)
     command = folder / "bin/numaloc", "analyze", EXAMPLE, "--json", "--html", "report.html"
     (dispatch,) = json.loads(run(*command, cwd=folder))["dispatches"]
@@ -35,15 +36,26 @@ def check(requirement: str, folder: Path) -> None:
         assert (package / name).is_file(), name
 
 
+def check_sdist(sdist: Path) -> None:
+    """Files that equal the checkout's build as those do, so the core is not compiled again."""
+    with tarfile.open(sdist) as archive:
+        packed = {
+            member.name.partition("/")[2]: archive.extractfile(member).read()
+            for member in archive
+            if member.isfile()
+        }
+    for name in run("git", "ls-files", *BUILD_INPUTS, cwd=CHECKOUT).splitlines():
+        assert packed.get(name) == (CHECKOUT / name).read_bytes(), f"the sdist lacks {name}"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        # With no flag, `build` makes the sdist and then the wheel from it.
-        run(sys.executable, "-m", "build", "--outdir", folder / "dist", CHECKOUT, cwd=folder)
-        (sdist,), (wheel,) = folder.glob("dist/*.tar.gz"), folder.glob("dist/*.whl")
-        check(str(wheel), folder / "wheel")
-        check(str(sdist), folder / "sdist")
-        check(f"git+{CHECKOUT.as_uri()}", folder / "git")
+        build = sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, CHECKOUT
+        run(*build, "--sdist", "--wheel", "--config-setting=build-dir=build/release", cwd=folder)
+        (sdist,), (wheel,) = folder.glob("*.tar.gz"), folder.glob("*.whl")
+        check_sdist(sdist)
+        check_wheel(wheel, folder / "environment")
 
 
 if __name__ == "__main__":

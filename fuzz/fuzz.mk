@@ -1,4 +1,4 @@
-# Fuzzing and sanitizer runs; fuzz/README.md describes them. The top Makefile includes this file.
+# Fuzzing; fuzz/README.md describes it. The top Makefile includes this file.
 
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
@@ -9,7 +9,7 @@ FUZZ_FLAGS := -std=c++20 -O1 -gline-tables-only -Icsrc -D_GLIBCXX_ASSERTIONS \
 FUZZ_SOURCES := $(shell find csrc/readers csrc/trace -name '*.cpp')
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.cpp=$(FUZZ_BUILD)/%.o)
 
-.PHONY: fuzz fuzz-seeds $(FUZZ_TARGETS:%=fuzz-%) sanitize
+.PHONY: fuzz fuzz-seeds $(FUZZ_TARGETS:%=fuzz-%)
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 
@@ -29,21 +29,3 @@ $(FUZZ_BUILD)/%.o: %.cpp
 	$(FUZZ_CXX) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
 -include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_TARGETS:%=$(FUZZ_BUILD)/fuzz/%.d)
-
-SANITIZE_BUILD := build/sanitize
-SANITIZE_TESTS ?= $(wildcard $(addprefix tests/,trace sharing policies simulation test_kernels.py \
-	analysis/test_misses.py))
-
-# g++ warns falsely about instrumented code, so warnings are not errors here.
-# Python is not built with ASan, so its runtime is preloaded, and libstdc++ with it so that it can
-# intercept exceptions. Python frees little at exit, which rules out leak detection.
-# A report goes straight to standard error, which pytest must therefore not capture.
-sanitize: install
-	CXX=g++ NUMALOC_WERROR=OFF \
-		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(SANITIZE_BUILD)/site . \
-		--config-settings=build-dir=$(SANITIZE_BUILD)/cmake --config-settings=install.strip=false \
-		--config-settings=cmake.define.NUMALOC_SANITIZE=ON
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
-	NUMALOC_SANITIZED_CORE=$(SANITIZE_BUILD)/site/numaloc \
-		$(PYTHON) -m pytest -p fuzz.sanitized_core --capture=sys -q -m "not extras" $(SANITIZE_TESTS)

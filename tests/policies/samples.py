@@ -7,11 +7,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from numaloc.machines import load_machine
-from numaloc.trace.remaps import Bands, DieChunks, Remap
 from numaloc.policies.survey import Survey
 from numaloc.sharing.operands import with_operands
 from numaloc.sources.workloads.registry import workload
 from numaloc.trace.model import Operand, Operation, Trace
+from numaloc.trace.remaps import Bands, DieChunks, Remap
 from tests.programs import Access, accesses_of, dispatch_of
 
 BASE = 1 << 30
