@@ -2,11 +2,11 @@
 
 #include "bindings/arrays.hpp"
 #include "footprint/chunks.hpp"
-#include "footprint/forms.hpp"
 #include "footprint/handoffs.hpp"
 #include "footprint/kernels.hpp"
 #include "footprint/locality.hpp"
 #include "footprint/pair_matrix.hpp"
+#include "footprint/patterns.hpp"
 #include "footprint/ranges.hpp"
 #include "footprint/sharers.hpp"
 #include "footprint/subgroups.hpp"
@@ -87,15 +87,16 @@ void register_program_passes(py::module_& module) {
     return array_from(
         [&] { return all_chunks(program, {gap_bytes, close_with_stride}, progress); });
   });
-  py::class_<OperandForms>(module, "OperandForms")
+  py::class_<AccessPatterns>(module, "AccessPatterns")
       .def(
           py::init([](const Program& program, const Array<Interval>& operands, Progress& progress) {
-            return without_gil([&] { return OperandForms(program, to_span(operands), progress); });
+            return without_gil(
+                [&] { return AccessPatterns(program, to_span(operands), progress); });
           }),
           py::keep_alive<1, 2>())
-      .def("lane_runs", &OperandForms::lane_runs)
-      .def("fingerprints", &OperandForms::fingerprints, ReleaseGil())
-      .def("map", &OperandForms::map, ReleaseGil());
+      .def("lane_runs", &AccessPatterns::lane_runs)
+      .def("fingerprints", &AccessPatterns::fingerprints, ReleaseGil())
+      .def("map", &AccessPatterns::map, ReleaseGil());
 }
 
 void register_sharing(py::class_<AccessMap, Map>& access_map) {
@@ -170,7 +171,7 @@ py::tuple study_operand(const AccessMap& exact, const AccessMap& chunked, const 
       to_span(work).size() != chunked.num_workgroups()) {
     throw py::value_error("the map is of another dispatch");
   }
-  const Launch launch = {program, to_span(work), to_span(partitions)};
+  const ScheduledProgram scheduled = {program, to_span(work), to_span(partitions)};
   SharerCounts counts;
   std::vector<Subgroup> subgroups;
   SubgroupTotals totals;
@@ -178,10 +179,11 @@ py::tuple study_operand(const AccessMap& exact, const AccessMap& chunked, const 
   LocalBytes local;
   without_gil([&] {
     counts = count_sharers(chunked, progress);
-    local = measure_locality(exact, launch.partition_of_workgroup, placement, progress);
+    local = measure_locality(exact, scheduled.partition_of_workgroup, placement, progress);
     if (counts.sharers.upper_bound(1) == counts.sharers.end()) return;
-    subgroups = find_subgroups(chunked, launch, progress);
-    const auto all_work = static_cast<double>(std::reduce(launch.work.begin(), launch.work.end()));
+    subgroups = find_subgroups(chunked, scheduled, progress);
+    const auto all_work =
+        static_cast<double>(std::reduce(scheduled.work.begin(), scheduled.work.end()));
     totals = total_subgroups(subgroups, balance_slack * all_work / placement.partitions());
     const auto listed = std::span(subgroups).first(std::min(subgroups.size(), max_subgroups));
     members = list_members(chunked, listed, max_members, progress);

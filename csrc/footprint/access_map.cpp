@@ -5,38 +5,38 @@
 
 namespace numaloc {
 
-void AccessMap::add_team(std::span<const uint32_t> workgroups, std::span<const Step> profile,
-                         Address shift, Interval within) {
-  const auto id = static_cast<uint32_t>(teams_.size());
-  Team team;
+void AccessMap::add_class(std::span<const uint32_t> workgroups, std::span<const Step> profile,
+                          Address shift, Interval within) {
+  const auto id = static_cast<uint32_t>(classes_.size());
+  AccessClass access_class;
   for (size_t at = 0; at + 1 < profile.size(); ++at) {
     const Use use = profile[at].use;
     const Address start = std::max(profile[at].address + shift, within.start);
     const Address end = std::min(profile[at + 1].address + shift, within.end);
     if (!use.touches() || start >= end) continue;
-    if (team.touched_bytes == 0) {
-      team.bounds.start = start;
-    } else if (team.bounds.end == start) {
+    if (access_class.touched_bytes == 0) {
+      access_class.bounds.start = start;
+    } else if (access_class.bounds.end == start) {
       events_.pop_back();
     }
     events_.push_back({start, id, use});
     events_.push_back({end, id, Use::none()});
-    team.bounds.end = end;
-    team.touched_bytes += end - start;
-    if (use.reads()) team.read_bytes += end - start;
-    if (use.writes()) team.written_bytes += end - start;
+    access_class.bounds.end = end;
+    access_class.touched_bytes += end - start;
+    if (use.reads()) access_class.read_bytes += end - start;
+    if (use.writes()) access_class.written_bytes += end - start;
   }
-  if (team.touched_bytes == 0) return;
-  teams_.push_back(team);
+  if (access_class.touched_bytes == 0) return;
+  classes_.push_back(access_class);
   members_.insert(members_.end(), workgroups.begin(), workgroups.end());
   member_starts_.push_back(static_cast<uint32_t>(members_.size()));
 }
 
 void AccessMap::reserve_events(size_t events) { reserve_table(events_, events); }
 
-void AccessMap::reserve_teams(size_t teams, size_t members) {
-  reserve_table(teams_, teams);
-  member_starts_.reserve(teams + 1);
+void AccessMap::reserve_classes(size_t classes, size_t members) {
+  reserve_table(classes_, classes);
+  member_starts_.reserve(classes + 1);
   members_.reserve(members);
 }
 
@@ -59,18 +59,19 @@ void AccessMap::finish(Progress& progress) {
 AccessMap AccessMap::moved(Address shift) const {
   AccessMap copy = *this;
   for (Event& event : copy.events_) event.address += shift;
-  for (Team& team : copy.teams_) team.bounds = {team.bounds.start + shift, team.bounds.end + shift};
+  for (AccessClass& access_class : copy.classes_)
+    access_class.bounds = {access_class.bounds.start + shift, access_class.bounds.end + shift};
   return copy;
 }
 
-TeamGroups::TeamGroups(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
-                       uint32_t num_groups) {
+ClassGroups::ClassGroups(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
+                         uint32_t num_groups) {
   map.check_groups(group_of_workgroup, num_groups);
-  starts_.reserve(map.teams().size() + 1);
-  shares_.reserve(map.teams().size());
+  starts_.reserve(map.classes().size() + 1);
+  shares_.reserve(map.classes().size());
   std::vector<uint32_t> counts(num_groups);
-  for (size_t team = 0; team < map.teams().size(); ++team) {
-    for (const uint32_t member : map.members(team)) {
+  for (size_t access_class = 0; access_class < map.classes().size(); ++access_class) {
+    for (const uint32_t member : map.members(access_class)) {
       const uint32_t group = group_of_workgroup[member];
       if (counts[group]++ == 0) shares_.push_back({group, 0});
     }

@@ -20,20 +20,20 @@ std::vector<uint64_t> bytes_by_bin_and_column(const AccessMap& map,
                                               uint32_t bins, AddressColumns columns,
                                               Progress& progress) {
   if (columns.width_bytes == 0) throw InputError("a column must hold a byte at least");
-  const TeamGroups bins_of_team(map, bin_of_workgroup, bins);
+  const ClassGroups bins_of_class(map, bin_of_workgroup, bins);
   std::vector<uint64_t> cells(size_t{bins} * columns.count);
-  std::vector<uint32_t> teams_in_bin(bins);
+  std::vector<uint32_t> classes_in_bin(bins);
   std::vector<Address> touched_since(bins);
   Address here = map.events().empty() ? 0 : map.events().front().address;
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
+      [&](uint32_t access_class, Use before, Use after) {
         if (before.touches() == after.touches()) return;
-        for (const auto& share : bins_of_team[team]) {
+        for (const auto& share : bins_of_class[access_class]) {
           const size_t bin = share.group;
           if (after.touches()) {
-            if (teams_in_bin[bin]++ == 0) touched_since[bin] = here;
-          } else if (--teams_in_bin[bin] == 0) {
+            if (classes_in_bin[bin]++ == 0) touched_since[bin] = here;
+          } else if (--classes_in_bin[bin] == 0) {
             add_interval({touched_since[bin], here}, columns,
                          std::span(cells).subspan(bin * columns.count, columns.count));
           }

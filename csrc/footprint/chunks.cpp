@@ -103,21 +103,21 @@ std::vector<Chunk> all_chunks(const Program& program, const ChunkRule& rule, Pro
 }
 
 std::vector<Overlap> overlap_with(const AccessMap& map, uint32_t reference, Progress& progress) {
-  // `seen` counts the reference's bytes so far; a team's overlap is its growth while the team is
+  // `seen` counts the reference's bytes so far; a class's overlap is its growth while the class is
   // in.
-  std::vector<Overlap> by_team(map.teams().size(), Overlap{0, 0});
-  size_t reference_team = 0;
-  while (reference_team < by_team.size() &&
-         !std::ranges::binary_search(map.members(reference_team), reference)) {
-    ++reference_team;
+  std::vector<Overlap> by_class(map.classes().size(), Overlap{0, 0});
+  size_t reference_class = 0;
+  while (reference_class < by_class.size() &&
+         !std::ranges::binary_search(map.members(reference_class), reference)) {
+    ++reference_class;
   }
   Overlap seen = {0, 0};
   Use reference_use = Use::none();
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
-        if (team == reference_team) reference_use = after;
-        Overlap& shared = by_team[team];
+      [&](uint32_t access_class, Use before, Use after) {
+        if (access_class == reference_class) reference_use = after;
+        Overlap& shared = by_class[access_class];
         shared.read_bytes += (uint64_t{before.reads()} - after.reads()) * seen.read_bytes;
         shared.written_bytes += (uint64_t{before.writes()} - after.writes()) * seen.written_bytes;
       },
@@ -126,8 +126,9 @@ std::vector<Overlap> overlap_with(const AccessMap& map, uint32_t reference, Prog
         if (reference_use.writes()) seen.written_bytes += range.end - range.start;
       });
   std::vector<Overlap> by_workgroup(map.num_workgroups(), Overlap{0, 0});
-  for (size_t team = 0; team < by_team.size(); ++team) {
-    for (const uint32_t member : map.members(team)) by_workgroup[member] = by_team[team];
+  for (size_t access_class = 0; access_class < by_class.size(); ++access_class) {
+    for (const uint32_t member : map.members(access_class))
+      by_workgroup[member] = by_class[access_class];
   }
   return by_workgroup;
 }

@@ -1,7 +1,7 @@
 // Ids of sites and tiles follow the order of a log's records, so only their contents are hashed.
 #include <bit>
 
-#include "footprint/forms.hpp"
+#include "footprint/patterns.hpp"
 #include "support/hash.hpp"
 
 namespace numaloc {
@@ -24,7 +24,7 @@ class Hasher {
   Fingerprint state_ = {0, 0};
 };
 
-Fingerprint of_launch(const Program& program) {
+Fingerprint of_workgroups(const Program& program) {
   Hasher hash;
   const auto [x, y, z] = program.columns().grid;
   hash.add(x, y, z, program.num_workgroups());
@@ -58,14 +58,14 @@ std::vector<Fingerprint> of_tiles(const Program& program, Progress& progress) {
 
 }  // namespace
 
-std::vector<Fingerprint> OperandForms::fingerprints(Progress& progress) const {
-  const Fingerprint launch = of_launch(program_);
+std::vector<Fingerprint> AccessPatterns::fingerprints(Progress& progress) const {
+  const Fingerprint workgroups = of_workgroups(program_);
   const std::vector<Fingerprint> tiles = of_tiles(program_, progress);
   std::vector<Fingerprint> found;
-  for (const Forms& known : operands_) {
+  for (const Patterns& known : operands_) {
     Hasher hash;
-    hash.add(launch);
-    hash.add(known.bytes.end - known.bytes.start, known.parts.size(), known.forms.size());
+    hash.add(workgroups);
+    hash.add(known.bytes.end - known.bytes.start, known.parts.size(), known.patterns.size());
     for (uint32_t part = 0; part < known.parts.size(); ++part) {
       const Site& site = program_.site(known.parts[part][0].op);
       hash.add(site.operation, site.width_bytes, known.parts[part].size());
@@ -78,12 +78,12 @@ std::vector<Fingerprint> OperandForms::fingerprints(Progress& progress) const {
       }
       progress.advance();
     }
-    for (uint32_t form = 0; form < known.forms.size(); ++form) {
-      hash.add(known.forms[form].size());
-      for (const PlacedPart& each : known.forms[form]) hash.add(each.origin, each.part);
+    for (uint32_t pattern = 0; pattern < known.patterns.size(); ++pattern) {
+      hash.add(known.patterns[pattern].size());
+      for (const PlacedPart& each : known.patterns[pattern]) hash.add(each.origin, each.part);
     }
     for (const Member& each : known.members) {
-      hash.add(each.origin - known.bytes.start, each.form, each.workgroup);
+      hash.add(each.origin - known.bytes.start, each.pattern, each.workgroup);
     }
     found.push_back(hash.finish());
   }

@@ -29,36 +29,36 @@ void find_bytes(const AccessMap& map, std::vector<Interval>& read, std::vector<I
       });
 }
 
-// Follows the teams that use memory in one direction, as the address rises.
+// Follows the classes that use memory in one direction, as the address rises.
 class Cursor {
  public:
   Cursor(const AccessMap& map, bool (Use::*direction)() const)
       : events_(map.events()),
         direction_(direction),
         active_(map),
-        is_active_(map.teams().size()) {}
+        is_active_(map.classes().size()) {}
 
-  // Returns where the set of teams may change next.
+  // Returns where the set of classes may change next.
   Address move_to(Address address) {
     for (; next_ < events_.size() && events_[next_].address <= address; ++next_) {
       const AccessMap::Event& event = events_[next_];
       const bool now = (event.use.*direction_)();
-      active_.update(event.team, std::exchange(is_active_[event.team], now), now);
+      active_.update(event.access_class, std::exchange(is_active_[event.access_class], now), now);
     }
     return next_ < events_.size() ? events_[next_].address : kAddressLimit;
   }
-  const std::vector<uint32_t>& teams() const { return active_.teams(); }
+  const std::vector<uint32_t>& classes() const { return active_.classes(); }
 
  private:
   const std::vector<AccessMap::Event>& events_;
   bool (Use::*direction_)() const;
-  ActiveTeams active_;
+  ActiveClasses active_;
   std::vector<uint8_t> is_active_;
   size_t next_ = 0;
 };
 
-std::vector<Transfer> pair_teams(const AccessMap& producer, const AccessMap& consumer,
-                                 std::span<const Interval> handed_over, Progress& progress) {
+std::vector<Transfer> pair_classes(const AccessMap& producer, const AccessMap& consumer,
+                                   std::span<const Interval> handed_over, Progress& progress) {
   Cursor writers(producer, &Use::writes), readers(consumer, &Use::reads);
   const uint64_t max_visits =
       kFreePairVisits + kPairVisitsPerEvent * (producer.events().size() + consumer.events().size());
@@ -69,11 +69,11 @@ std::vector<Transfer> pair_teams(const AccessMap& producer, const AccessMap& con
     while (range.start < range.end) {
       const Address end =
           std::min({range.end, writers.move_to(range.start), readers.move_to(range.start)});
-      const uint64_t pairs_here = writers.teams().size() * readers.teams().size();
+      const uint64_t pairs_here = writers.classes().size() * readers.classes().size();
       visits += pairs_here;
       if (visits > max_visits || pairs.size() + pairs_here > kFreePairVisits) return {};
-      for (const uint32_t writer : writers.teams()) {
-        for (const uint32_t reader : readers.teams()) {
+      for (const uint32_t writer : writers.classes()) {
+        for (const uint32_t reader : readers.classes()) {
           const uint32_t id = known.intern(uint64_t{writer} << 32 | reader);
           if (id == pairs.size()) pairs.push_back({writer, reader, 0});
           pairs[id].size_bytes += end - range.start;
@@ -94,7 +94,7 @@ std::array<uint64_t, 2> least_and_most(std::vector<uint64_t> counts) {
 }  // namespace
 
 Exchange::Exchange(std::shared_ptr<const AccessMap> of, Progress& progress) : map(std::move(of)) {
-  if (std::ranges::any_of(map->teams(), &AccessMap::Team::written_bytes)) {
+  if (std::ranges::any_of(map->classes(), &AccessMap::AccessClass::written_bytes)) {
     find_bytes(*map, read, written, progress);
   }
 }
@@ -132,7 +132,7 @@ std::vector<Handoff> WriteHistory::handoffs(const Exchange& exchange, Progress& 
     }
   }
   for (size_t index = 0; index < found.size(); ++index) {
-    found[index].pairs = pair_teams(*found[index].producer, *consumer, ranges[index], progress);
+    found[index].pairs = pair_classes(*found[index].producer, *consumer, ranges[index], progress);
   }
   return found;
 }
@@ -155,10 +155,10 @@ void WriteHistory::record_writes(const Exchange& exchange, uint32_t dispatch) {
 
 HandoffSummary summarise(const Handoff& handoff, std::span<const uint32_t> producer_partitions,
                          std::span<const uint32_t> consumer_partitions) {
-  const TeamGroups writers(*handoff.producer, producer_partitions, kMaxPartitions);
-  const TeamGroups readers(*handoff.consumer, consumer_partitions, kMaxPartitions);
-  std::vector<uint64_t> fan_in(handoff.consumer->teams().size());
-  std::vector<uint64_t> fan_out(handoff.producer->teams().size());
+  const ClassGroups writers(*handoff.producer, producer_partitions, kMaxPartitions);
+  const ClassGroups readers(*handoff.consumer, consumer_partitions, kMaxPartitions);
+  std::vector<uint64_t> fan_in(handoff.consumer->classes().size());
+  std::vector<uint64_t> fan_out(handoff.producer->classes().size());
   double all_bytes = 0, local_bytes = 0;
   for (const Transfer& pair : handoff.pairs) {
     fan_in[pair.consumer] += handoff.producer->members(pair.producer).size();
@@ -176,11 +176,11 @@ HandoffSummary summarise(const Handoff& handoff, std::span<const uint32_t> produ
 
 std::vector<Transfer> workgroup_pairs(const Handoff& handoff, size_t limit) {
   std::vector<Transfer> pairs;
-  for (const Transfer& teams : handoff.pairs) {
-    for (const uint32_t producer : handoff.producer->members(teams.producer)) {
-      for (const uint32_t consumer : handoff.consumer->members(teams.consumer)) {
+  for (const Transfer& classes : handoff.pairs) {
+    for (const uint32_t producer : handoff.producer->members(classes.producer)) {
+      for (const uint32_t consumer : handoff.consumer->members(classes.consumer)) {
         if (pairs.size() == limit) return pairs;
-        pairs.push_back({producer, consumer, teams.size_bytes});
+        pairs.push_back({producer, consumer, classes.size_bytes});
       }
     }
   }

@@ -10,7 +10,7 @@
 
 namespace numaloc {
 
-// Bytes that pass between two teams, or two workgroups.
+// Bytes that pass between two classes, or two workgroups.
 struct Transfer {
   uint32_t producer, consumer;
   uint64_t size_bytes;
@@ -22,7 +22,7 @@ struct Handoff {
   std::shared_ptr<const AccessMap> producer, consumer;
   uint32_t producer_dispatch;
   uint64_t size_bytes = 0;
-  std::vector<Transfer> pairs;  // of teams; empty if there are too many to list
+  std::vector<Transfer> pairs;  // of classes; empty if there are too many to list
 };
 
 // An operand's side of the hand-offs. Those are found in the order of dispatches, on one thread,
@@ -59,7 +59,7 @@ struct HandoffSummary {
 HandoffSummary summarise(const Handoff& handoff, std::span<const uint32_t> producer_partitions,
                          std::span<const uint32_t> consumer_partitions);
 
-// The pairs of teams as pairs of workgroups, stopping after `limit`.
+// The pairs of classes as pairs of workgroups, stopping after `limit`.
 std::vector<Transfer> workgroup_pairs(const Handoff& handoff, size_t limit);
 
 }  // namespace numaloc

@@ -123,7 +123,7 @@ AccessMap map_columns(IntervalColumns intervals, std::span<const uint32_t> owner
   }
   const auto row_at = [&](size_t at) { return order.empty() ? at : order[at]; };
 
-  // Owners with the same intervals are one team.
+  // Owners with the same intervals are one class.
   struct Row {
     Address start, end;
     uint64_t is_write;
@@ -146,15 +146,15 @@ AccessMap map_columns(IntervalColumns intervals, std::span<const uint32_t> owner
   AccessMap map(num_owners);
   map.reserve_events(2 * footprints.items.size());
   ProfileBuilder profile(progress);
-  std::vector<uint32_t> team;
+  std::vector<uint32_t> alike;
   for (size_t at = 0; at < members.size(); ++at) {
-    team.push_back(members[at].second);
+    alike.push_back(members[at].second);
     if (at + 1 < members.size() && members[at + 1].first == members[at].first) continue;
     for (const Row& row : footprints[members[at].first]) {
       profile.add({row.start, row.end}, 1, row.is_write ? Operation::kWrite : Operation::kRead);
     }
-    map.add_team(team, profile.finish(), 0, within);
-    team.clear();
+    map.add_class(alike, profile.finish(), 0, within);
+    alike.clear();
   }
   map.finish(progress);
   return map;

@@ -12,9 +12,9 @@ struct Demand {
   Demand(const AccessMap& map, std::span<const uint32_t> group_of_workgroup, uint32_t num_groups)
       : groups(map, group_of_workgroup, num_groups), records(num_groups) {}
 
-  void update(uint32_t team, Use before, Use after) {
+  void update(uint32_t access_class, Use before, Use after) {
     const uint64_t change = uint64_t{after.records()} - before.records();
-    for (const auto& share : groups[team]) {
+    for (const auto& share : groups[access_class]) {
       records[share.group] += change * share.members;
       total += change * share.members;
     }
@@ -22,7 +22,7 @@ struct Demand {
 
   uint64_t served_by(uint32_t home) const { return home == kEverywhere ? total : records[home]; }
 
-  TeamGroups groups;
+  ClassGroups groups;
   std::vector<uint64_t> records;
   uint64_t total = 0;
 };
@@ -103,15 +103,19 @@ LocalBytes sweep_locality(const AccessMap& map, std::span<const uint32_t> partit
   LocalCounter local(placement);
   LocalBytes bytes;
   map.sweep(
-      progress, [&](uint32_t team, Use before, Use after) { demand.update(team, before, after); },
+      progress,
+      [&](uint32_t access_class, Use before, Use after) {
+        demand.update(access_class, before, after);
+      },
       [&](Interval range) {
         if (demand.total == 0) return;
         pinner.add(range, demand.records.data());
         bytes.requested += demand.total * (range.end - range.start);
         bytes.local += local.count(range, demand);
       },
-      [&](uint32_t team)
-          __attribute__((always_inline)) { __builtin_prefetch(demand.groups[team].data()); });
+      [&](uint32_t access_class) __attribute__((always_inline)) {
+        __builtin_prefetch(demand.groups[access_class].data());
+      });
   bytes.pinned = pinner.finish();
   return bytes;
 }
@@ -127,13 +131,13 @@ LocalBytes measure_locality(const AccessMap& map, std::span<const uint32_t> part
 PageDemand page_demand(const AccessMap& map, std::span<const uint32_t> group_of_workgroup,
                        uint32_t num_groups, uint32_t page_shift, Progress& progress) {
   Demand demand(map, group_of_workgroup, num_groups);
-  int64_t writing_teams = 0;
+  int64_t writing_classes = 0;
   PageDemand table;
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
-        demand.update(team, before, after);
-        writing_teams += after.writes() - before.writes();
+      [&](uint32_t access_class, Use before, Use after) {
+        demand.update(access_class, before, after);
+        writing_classes += after.writes() - before.writes();
       },
       [&](Interval range) {
         if (demand.total == 0) return;
@@ -145,7 +149,7 @@ PageDemand page_demand(const AccessMap& map, std::span<const uint32_t> group_of_
             table.written.push_back(false);
             table.requested_bytes.resize(table.pages.size() * num_groups);
           }
-          table.written.back() |= writing_teams > 0;
+          table.written.back() |= writing_classes > 0;
           uint64_t* row = &table.requested_bytes[(table.pages.size() - 1) * num_groups];
           for (uint32_t group = 0; group < num_groups; ++group) {
             row[group] += demand.records[group] * size_bytes;
@@ -164,11 +168,11 @@ std::vector<FirstTouch> first_touches(const AccessMap& map,
   const auto order = [&](uint64_t workgroup) {
     return std::pair(rank_of_workgroup[workgroup], workgroup);
   };
-  std::vector<uint32_t> earliest(map.teams().size());
-  for (size_t team = 0; team < earliest.size(); ++team) {
-    earliest[team] = std::ranges::min(map.members(team), {}, order);
+  std::vector<uint32_t> earliest(map.classes().size());
+  for (size_t access_class = 0; access_class < earliest.size(); ++access_class) {
+    earliest[access_class] = std::ranges::min(map.members(access_class), {}, order);
   }
-  // A team that has left stays queued until it reaches the top.
+  // A class that has left stays queued until it reaches the top.
   const auto later = [&](uint32_t a, uint32_t b) {
     return order(earliest[a]) > order(earliest[b]);
   };
@@ -177,9 +181,10 @@ std::vector<FirstTouch> first_touches(const AccessMap& map,
   std::vector<FirstTouch> touches;
   map.sweep(
       progress,
-      [&](uint32_t team, Use, Use after) {
-        active[team] = after.touches();
-        if (active[team] && !std::exchange(queued[team], true)) queue.push(team);
+      [&](uint32_t access_class, Use, Use after) {
+        active[access_class] = after.touches();
+        if (active[access_class] && !std::exchange(queued[access_class], true))
+          queue.push(access_class);
       },
       [&](Interval range) {
         for (; !queue.empty() && !active[queue.top()]; queue.pop()) queued[queue.top()] = false;

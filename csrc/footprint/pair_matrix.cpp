@@ -79,18 +79,18 @@ class SetTotals {
 
 void add_shared_bytes(const AccessMap& map, std::span<const uint32_t> bin_of_workgroup,
                       uint32_t bins, std::span<uint64_t> matrix, Progress& progress) {
-  const TeamGroups bins_of_team(map, bin_of_workgroup, bins);
-  std::vector<uint64_t> teams_in_bin(bins);
+  const ClassGroups bins_of_class(map, bin_of_workgroup, bins);
+  std::vector<uint64_t> classes_in_bin(bins);
   std::vector<uint64_t> set((bins + 63) / 64);
   uint64_t identity = 0;  // a sum of hashes, so 0 for the empty set
   SetTotals totals(bins, matrix, progress);
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
+      [&](uint32_t access_class, Use before, Use after) {
         if (before.touches() == after.touches()) return;
-        for (const auto& share : bins_of_team[team]) {
-          uint64_t& teams = teams_in_bin[share.group];
-          if (after.touches() ? teams++ != 0 : --teams != 0) continue;
+        for (const auto& share : bins_of_class[access_class]) {
+          uint64_t& classes = classes_in_bin[share.group];
+          if (after.touches() ? classes++ != 0 : --classes != 0) continue;
           set[share.group / 64] ^= uint64_t{1} << (share.group % 64);
           identity += after.touches() ? scatter(share.group) : -scatter(share.group);
         }

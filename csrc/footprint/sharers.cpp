@@ -4,8 +4,8 @@ namespace numaloc {
 namespace {
 
 // The workgroups that a change of use adds to a count, modulo 2^64.
-uint64_t joined(const AccessMap& map, uint32_t team, bool before, bool after) {
-  return (uint64_t{after} - uint64_t{before}) * map.members(team).size();
+uint64_t joined(const AccessMap& map, uint32_t access_class, bool before, bool after) {
+  return (uint64_t{after} - uint64_t{before}) * map.members(access_class).size();
 }
 
 Histogram to_histogram(const std::vector<uint64_t>& bytes_by_count) {
@@ -25,11 +25,11 @@ void include(Footprint& footprint, uint64_t size_bytes, size_t workgroups) {
   footprint.workgroups += workgroups;
 }
 
-Footprint footprint_of(const AccessMap& map, uint64_t AccessMap::Team::* direction,
+Footprint footprint_of(const AccessMap& map, uint64_t AccessMap::AccessClass::* direction,
                        const std::vector<uint64_t>& bytes_by_count) {
   Footprint footprint = {0, 0, 0, to_histogram(bytes_by_count)};
-  for (size_t team = 0; team < map.teams().size(); ++team) {
-    include(footprint, map.teams()[team].*direction, map.members(team).size());
+  for (size_t access_class = 0; access_class < map.classes().size(); ++access_class) {
+    include(footprint, map.classes()[access_class].*direction, map.members(access_class).size());
   }
   return footprint;
 }
@@ -41,27 +41,29 @@ SharerCounts count_sharers(const AccessMap& map, Progress& progress) {
   uint64_t readers = 0, writers = 0, sharers = 0;
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
-        readers += joined(map, team, before.reads(), after.reads());
-        writers += joined(map, team, before.writes(), after.writes());
-        sharers += joined(map, team, before.touches(), after.touches());
+      [&](uint32_t access_class, Use before, Use after) {
+        readers += joined(map, access_class, before.reads(), after.reads());
+        writers += joined(map, access_class, before.writes(), after.writes());
+        sharers += joined(map, access_class, before.touches(), after.touches());
       },
       [&](Interval range) {
         read[readers] += range.end - range.start;
         written[writers] += range.end - range.start;
         touched[sharers] += range.end - range.start;
       });
-  return {footprint_of(map, &AccessMap::Team::read_bytes, read),
-          footprint_of(map, &AccessMap::Team::written_bytes, written), to_histogram(touched)};
+  return {footprint_of(map, &AccessMap::AccessClass::read_bytes, read),
+          footprint_of(map, &AccessMap::AccessClass::written_bytes, written),
+          to_histogram(touched)};
 }
 
 std::vector<WorkgroupBytes> bytes_by_workgroup(const AccessMap& map) {
   std::vector<WorkgroupBytes> rows(map.num_workgroups());
-  for (size_t index = 0; index < map.teams().size(); ++index) {
-    const AccessMap::Team& team = map.teams()[index];
+  for (size_t index = 0; index < map.classes().size(); ++index) {
+    const AccessMap::AccessClass& access_class = map.classes()[index];
     for (const uint32_t member : map.members(index)) {
-      rows[member] = {team.read_bytes, team.written_bytes, team.touched_bytes, team.bounds.start,
-                      team.bounds.end};
+      rows[member] = {access_class.read_bytes, access_class.written_bytes,
+                      access_class.touched_bytes, access_class.bounds.start,
+                      access_class.bounds.end};
     }
   }
   return rows;
@@ -89,8 +91,8 @@ std::vector<SharedRange> shared_ranges(const AccessMap& map, Progress& progress)
   uint64_t sharers = 0;
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
-        sharers += joined(map, team, before.touches(), after.touches());
+      [&](uint32_t access_class, Use before, Use after) {
+        sharers += joined(map, access_class, before.touches(), after.touches());
       },
       [&](Interval range) {
         if (sharers == 0) return;

@@ -19,12 +19,13 @@ struct SharedBytes {
   std::vector<uint64_t> sizes_bytes;
 };
 
-// Where teams start, or where they end, for a sweep that asks in ascending order.
-class TeamBounds {
+// Where classes start, or where they end, for a sweep that asks in ascending order.
+class ClassBounds {
  public:
-  TeamBounds(const AccessMap& map, Address Interval::* side, Progress& progress) {
-    reserve_table(addresses_, map.teams().size() + 1);
-    for (const AccessMap::Team& team : map.teams()) addresses_.push_back(team.bounds.*side);
+  ClassBounds(const AccessMap& map, Address Interval::* side, Progress& progress) {
+    reserve_table(addresses_, map.classes().size() + 1);
+    for (const AccessMap::AccessClass& access_class : map.classes())
+      addresses_.push_back(access_class.bounds.*side);
     radix_sort(std::span(addresses_), std::identity{}, progress);
     addresses_.push_back(UINT64_MAX);
   }
@@ -39,7 +40,7 @@ class TeamBounds {
   size_t next_ = 0;
 };
 
-// A set is known by its size and a 64-bit hash of its teams, and never by a list of them.
+// A set is known by its size and a 64-bit hash of its classes, and never by a list of them.
 SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
   using SetKey = std::array<uint64_t, 2>;
   struct Sighting {
@@ -68,18 +69,18 @@ SharedBytes find_shared_bytes(const AccessMap& map, Progress& progress) {
       found.sizes_bytes[id] += range.end - range.start;
     }
   };
-  TeamBounds starts(map, &Interval::start, progress), ends(map, &Interval::end, progress);
+  ClassBounds starts(map, &Interval::start, progress), ends(map, &Interval::end, progress);
   uint64_t identity = 0, workgroups = 0;
   map.sweep(
       progress,
-      [&](uint32_t team, Use before, Use after) {
+      [&](uint32_t access_class, Use before, Use after) {
         const uint64_t sign = uint64_t{after.touches()} - before.touches();
-        identity += sign * scatter(team);
-        workgroups += sign * map.members(team).size();
+        identity += sign * scatter(access_class);
+        workgroups += sign * map.members(access_class).size();
       },
       [&](Interval range) {
         if (workgroups < 2) return;
-        // A set cannot occur before one of its teams starts, or after one ends. So a sliding
+        // A set cannot occur before one of its classes starts, or after one ends. So a sliding
         // window's sets need no table.
         const bool may_recur = !starts.contains(range.start) || !ends.contains(range.end);
         batch[waiting] = {{identity, workgroups}, range, may_recur};
@@ -102,7 +103,7 @@ std::vector<uint32_t> ranks_by_size(std::span<const uint64_t> sizes_bytes) {
   return ranks;
 }
 
-struct TeamSummary {
+struct ClassSummary {
   uint64_t work = 0;
   uint64_t partitions = 0;  // a bit for each
   Grid place;               // of its first member
@@ -110,54 +111,56 @@ struct TeamSummary {
 };
 static_assert(kMaxPartitions <= 64);
 
-std::vector<TeamSummary> summarise_teams(const AccessMap& map, const Launch& launch) {
-  map.check_groups(launch.partition_of_workgroup, kMaxPartitions);
+std::vector<ClassSummary> summarise_classes(const AccessMap& map,
+                                            const ScheduledProgram& scheduled) {
+  map.check_groups(scheduled.partition_of_workgroup, kMaxPartitions);
   const auto place_of = [&](uint32_t workgroup) {
-    const Stream& stream = launch.program.streams(workgroup).front();
+    const Stream& stream = scheduled.program.streams(workgroup).front();
     return Grid{stream.x, stream.y, stream.z};
   };
-  std::vector<TeamSummary> teams;
-  reserve_table(teams, map.teams().size());
-  for (size_t index = 0; index < map.teams().size(); ++index) {
-    TeamSummary team = {.place = place_of(map.members(index).front())};
+  std::vector<ClassSummary> classes;
+  reserve_table(classes, map.classes().size());
+  for (size_t index = 0; index < map.classes().size(); ++index) {
+    ClassSummary access_class = {.place = place_of(map.members(index).front())};
     for (const uint32_t member : map.members(index)) {
-      team.work += launch.work[member];
-      team.partitions |= uint64_t{1} << launch.partition_of_workgroup[member];
+      access_class.work += scheduled.work[member];
+      access_class.partitions |= uint64_t{1} << scheduled.partition_of_workgroup[member];
       const Grid place = place_of(member);
-      for (int axis = 0; axis < 3; ++axis) team.axes |= (place[axis] != team.place[axis]) << axis;
+      for (int axis = 0; axis < 3; ++axis)
+        access_class.axes |= (place[axis] != access_class.place[axis]) << axis;
     }
-    teams.push_back(team);
+    classes.push_back(access_class);
   }
-  return teams;
+  return classes;
 }
 
-// What a set of teams sums to, so that one joins or leaves in constant time.
+// What a set of classes sums to, so that one joins or leaves in constant time.
 class SetSums {
  public:
-  void change(const TeamSummary& team, size_t members, bool joins) {
+  void change(const ClassSummary& access_class, size_t members, bool joins) {
     const uint64_t sign = joins ? 1 : UINT64_MAX;
-    teams_ += sign;
+    classes_ += sign;
     workgroups_ += sign * members;
-    work_ += sign * team.work;
+    work_ += sign * access_class.work;
     for (int axis = 0; axis < 3; ++axis) {
-      const uint64_t place = team.place[axis];
+      const uint64_t place = access_class.place[axis];
       axes_[axis].places += sign * place;
       axes_[axis].squares += joins ? Wide{place * place} : -Wide{place * place};
-      axes_[axis].teams_along += sign * (team.axes >> axis & 1);
+      axes_[axis].classes_along += sign * (access_class.axes >> axis & 1);
     }
-    for (uint64_t left = team.partitions; left != 0; left &= left - 1) {
-      uint64_t& teams = teams_in_partition_[std::countr_zero(left)];
-      partitions_ += (teams + sign != 0) - (teams != 0);
-      teams += sign;
+    for (uint64_t left = access_class.partitions; left != 0; left &= left - 1) {
+      uint64_t& classes = classes_in_partition_[std::countr_zero(left)];
+      partitions_ += (classes + sign != 0) - (classes != 0);
+      classes += sign;
     }
   }
 
   Subgroup subgroup(uint64_t size_bytes, Address first_byte) const {
     int axes = 0;
     for (int axis = 0; axis < 3; ++axis) {
-      const auto& [squares, places, teams_along] = axes_[axis];
+      const auto& [squares, places, classes_along] = axes_[axis];
       // Places are all equal exactly if their variance is 0.
-      axes |= (teams_along != 0 || teams_ * squares != Wide{places} * places) << axis;
+      axes |= (classes_along != 0 || classes_ * squares != Wide{places} * places) << axis;
     }
     return {size_bytes,
             first_byte,
@@ -171,33 +174,35 @@ class SetSums {
   using Wide = unsigned __int128;
   struct AxisSums {
     Wide squares = 0;
-    uint64_t places = 0, teams_along = 0;
+    uint64_t places = 0, classes_along = 0;
   };
 
-  uint64_t teams_ = 0, workgroups_ = 0, work_ = 0;
+  uint64_t classes_ = 0, workgroups_ = 0, work_ = 0;
   std::array<AxisSums, 3> axes_ = {};
-  std::array<uint64_t, kMaxPartitions> teams_in_partition_ = {};
+  std::array<uint64_t, kMaxPartitions> classes_in_partition_ = {};
   int partitions_ = 0;
 };
 
 }  // namespace
 
-std::vector<Subgroup> find_subgroups(const AccessMap& map, const Launch& launch,
+std::vector<Subgroup> find_subgroups(const AccessMap& map, const ScheduledProgram& scheduled,
                                      Progress& progress) {
   const SharedBytes shared = find_shared_bytes(map, progress);
   const std::vector<uint32_t> ranks = ranks_by_size(shared.sizes_bytes);
-  const std::vector<TeamSummary> teams = summarise_teams(map, launch);
+  const std::vector<ClassSummary> classes = summarise_classes(map, scheduled);
   std::vector<Subgroup> subgroups;
   reserve_table(subgroups, ranks.size());
   subgroups.resize(ranks.size());
   SetSums set;
   map.stop_at(
       shared.first_bytes, progress,
-      [&](uint32_t team, bool joins) { set.change(teams[team], map.members(team).size(), joins); },
+      [&](uint32_t access_class, bool joins) {
+        set.change(classes[access_class], map.members(access_class).size(), joins);
+      },
       [&](size_t id) {
         subgroups[ranks[id]] = set.subgroup(shared.sizes_bytes[id], shared.first_bytes[id]);
       },
-      [&](uint32_t team) { __builtin_prefetch(&teams[team]); });
+      [&](uint32_t access_class) { __builtin_prefetch(&classes[access_class]); });
   return subgroups;
 }
 
@@ -235,14 +240,16 @@ std::vector<std::vector<uint32_t>> list_members(const AccessMap& map,
   std::vector<Address> ascending;
   for (const size_t index : order) ascending.push_back(bytes[index]);
   std::vector<std::vector<uint32_t>> lists(bytes.size());
-  ActiveTeams active(map);
+  ActiveClasses active(map);
   map.stop_at(
-      ascending, progress, [&](uint32_t team, bool joins) { active.update(team, !joins, joins); },
+      ascending, progress,
+      [&](uint32_t access_class, bool joins) { active.update(access_class, !joins, joins); },
       [&](size_t stop) {
         std::vector<uint32_t>& list = lists[order[stop]];
         list.reserve(subgroups[order[stop]].workgroups);
-        for (const uint32_t team : active.teams()) {
-          list.insert(list.end(), map.members(team).begin(), map.members(team).end());
+        for (const uint32_t access_class : active.classes()) {
+          list.insert(list.end(), map.members(access_class).begin(),
+                      map.members(access_class).end());
         }
         std::ranges::sort(list);
       });

@@ -17,14 +17,14 @@ struct Subgroup {
   uint16_t partitions;
 };
 
-struct Launch {
+struct ScheduledProgram {
   const Program& program;
   std::span<const uint64_t> work;
   std::span<const uint32_t> partition_of_workgroup;
 };
 
 // Heaviest first, then by first byte. Linear in the map's events, however large the sets are.
-std::vector<Subgroup> find_subgroups(const AccessMap& map, const Launch& launch,
+std::vector<Subgroup> find_subgroups(const AccessMap& map, const ScheduledProgram& scheduled,
                                      Progress& progress);
 
 struct SubgroupTotals {

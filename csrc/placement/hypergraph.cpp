@@ -27,11 +27,12 @@ class Builder {
       : shift_(page_shift), list_pages_(list_pages), max_members_(max_members) {}
 
   void add(const AccessMap& map, int64_t weight, Progress& progress) {
-    std::vector<Signature> signatures(map.teams().size());
-    for (size_t team = 0; team < signatures.size(); ++team) {
-      for (const uint32_t member : map.members(team)) signatures[team] += mix(mix(1, member), 2);
+    std::vector<Signature> signatures(map.classes().size());
+    for (size_t access_class = 0; access_class < signatures.size(); ++access_class) {
+      for (const uint32_t member : map.members(access_class))
+        signatures[access_class] += mix(mix(1, member), 2);
     }
-    ActiveTeams active(map);
+    ActiveClasses active(map);
     map_ = &map;
     active_ = &active;
     records_.assign(signatures.size(), 0);
@@ -39,12 +40,13 @@ class Builder {
     for (const AccessMap::Event& event : map.events()) {
       advance_to(event.address);
       const int64_t after = weight * std::min(event.use.records(), kMaxRecords);
-      const int64_t before = std::exchange(records_[event.team], after);
+      const int64_t before = std::exchange(records_[event.access_class], after);
       const int64_t change = after - before;
-      active.update(event.team, before != 0, after != 0);
-      rate_ += signatures[event.team] * static_cast<Signature>(change);
+      active.update(event.access_class, before != 0, after != 0);
+      rate_ += signatures[event.access_class] * static_cast<Signature>(change);
       if (const uint64_t missed = offset(event.address)) {
-        corrections_.push_back({map.members(event.team), -change * static_cast<int64_t>(missed)});
+        corrections_.push_back(
+            {map.members(event.access_class), -change * static_cast<int64_t>(missed)});
       }
       if (++seen % 65536 == 0) progress.advance();
     }
@@ -57,7 +59,7 @@ class Builder {
   }
 
  private:
-  // A team that began or ended within the page did not request its final rate all through it.
+  // A class that began or ended within the page did not request its final rate all through it.
   struct Correction {
     std::span<const uint32_t> members;
     int64_t bytes;
@@ -101,8 +103,8 @@ class Builder {
         for (const uint32_t member : members) requests_.emplace_back(member, bytes);
       };
       if (active_ != nullptr) {
-        for (const uint32_t team : active_->teams()) {
-          request(map_->members(team), records_[team] << shift_);
+        for (const uint32_t access_class : active_->classes()) {
+          request(map_->members(access_class), records_[access_class] << shift_);
         }
       }
       for (const Correction& each : corrections_) request(each.members, each.bytes);
@@ -128,8 +130,8 @@ class Builder {
   std::unordered_map<Signature, uint32_t, SignatureHash> edges_;
 
   const AccessMap* map_ = nullptr;
-  const ActiveTeams* active_ = nullptr;
-  std::vector<int64_t> records_;  // by team, weighted, at `position_`
+  const ActiveClasses* active_ = nullptr;
+  std::vector<int64_t> records_;  // by class, weighted, at `position_`
   Address position_ = 0;
   Signature rate_ = 0;       // what each byte at `position_` adds
   Signature signature_ = 0;  // of the current page, up to `position_`

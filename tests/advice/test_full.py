@@ -103,8 +103,8 @@ def test_workgroups_that_exit_at_once_start_after_those_that_work():
         for each in range(32)
         for line in range(64 if each % 2 else 1)
     ]
-    (launch,) = survey_of_accesses(accesses).launches
-    makers = candidates(launch, launch.page_graph(PAGE), np.zeros((32, 4)), Remap(), 1.1)
+    (surveyed,) = survey_of_accesses(accesses).dispatches
+    makers = candidates(surveyed, surveyed.page_graph(PAGE), np.zeros((32, 4)), Remap(), 1.1)
     del makers[PARTITIONED]
     for make in makers.values():
         schedule = make()
@@ -196,8 +196,10 @@ def test_a_saved_plan_simulates_to_the_same_result(tmp_path):
 
 
 def test_repeated_launches_each_get_the_plan_of_the_first():
-    (launch,) = numaloc.workload("gqa-decode", seq_len=8).dispatches
-    advice = numaloc.advise(numaloc.Trace(tuple(replace(launch, id=at) for at in range(5))), "mcm4")
+    (dispatch,) = numaloc.workload("gqa-decode", seq_len=8).dispatches
+    advice = numaloc.advise(
+        numaloc.Trace(tuple(replace(dispatch, id=at) for at in range(5))), "mcm4"
+    )
     check_plan(advice)
     assert len({each.full.simulation.remote_bytes for each in advice.dispatches}) == 1
 

@@ -59,8 +59,8 @@ def test_a_schedule_balances_a_uniform_grid(name):
 @pytest.mark.parametrize("name", PLACEMENTS)
 def test_a_placement_homes_every_page_and_copies_no_written_one(name, survey):
     placement = plan_for(survey, None, name).placement
-    for launch in survey.launches:
-        homes = placement.page_homes(launch.page_graph(PAGE).pages, PAGE)
+    for surveyed in survey.dispatches:
+        homes = placement.page_homes(surveyed.page_graph(PAGE).pages, PAGE)
         assert ((homes < survey.machine.partitions) | (homes == EVERYWHERE)).all()
     assert EVERYWHERE not in placement.page_homes(survey.written_pages(PAGE), PAGE)
 

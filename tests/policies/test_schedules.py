@@ -75,7 +75,7 @@ def test_each_head_stays_on_one_die(spec):
 def test_subgroups_share_out_the_working_and_the_idle_alike():
     survey = survey_of("moe", n=256, k=2048)
     dies = plan_for(survey, "subgroups", None).schedules[0].dies
-    idle = survey.launches[0].is_idle
+    idle = survey.dispatches[0].is_idle
     assert np.bincount(dies[~idle]).tolist() == [8] * 4
     assert np.bincount(dies[idle]).tolist() == [24] * 4
 

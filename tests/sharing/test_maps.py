@@ -22,9 +22,9 @@ GRID = (2, 3, 2)
 
 @st.composite
 def accesses(draw):
-    """A few sites in a loop. Workgroups often repeat one pattern, so that teams and forms arise.
+    """A few sites in a loop. Workgroups often repeat one pattern, so that classes arise.
 
-    Sites may drift apart, which gives different forms the same parts.
+    Sites may drift apart, which gives different patterns the same parts.
     """
     sites = draw(
         st.lists(
@@ -173,7 +173,7 @@ def test_pinning_where_ranges_are_whole_pages_of_some_sizes(blocks, partitions):
         assert pinned[size] == by_page.max(axis=0).sum()
 
 
-def test_a_sliding_window_over_many_teams():
+def test_a_sliding_window_over_many_access_classes():
     """Word w is read by workgroups w - 2 to w, as far as those exist."""
     count, builder = 40_000, TraceBuilder()
     ids = np.arange(count, dtype=np.uint64)

@@ -21,6 +21,7 @@ from numaloc.policies.placements.replicate import affordable_pages
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Survey
 from numaloc.trace.remaps import Remap
+from numaloc.trace.repeats import originals
 
 # The share of remote bytes whose removal counts as success; the search works no harder past it.
 GOAL = 0.9
@@ -53,7 +54,7 @@ class CoScheduler:
     ) -> None:
         survey.check_page_count(page_bytes)
         self._subjects, self._partitions = subjects, survey.machine.partitions
-        self._graphs = [launch.page_graph(page_bytes) for launch in survey.launches]
+        self._graphs = [surveyed.page_graph(page_bytes) for surveyed in survey.dispatches]
         pages = np.sort(np.concatenate([graph.pages for graph in self._graphs]), kind="stable")
         self._pages = pages[np.diff(pages.astype(np.int64), prepend=-1) > 0]
         self._read_only = ~np.isin(self._pages, survey.written_pages(page_bytes))
@@ -61,15 +62,17 @@ class CoScheduler:
         requested = [-subject.model.requested_bytes for subject in subjects]
         self._heaviest_first = np.argsort(requested, kind="stable").tolist()
         self._before = sum(map(_interleaved_remote_bytes, subjects))
-        self._keys = list(map(_key, subjects, self._graphs))
+        given = (digest(*(a for s in each.given for a in (s.dies, s.order))) for each in subjects)
+        weights = (tuple(each.weights) for each in survey.dispatches)
+        self._keys = originals(survey.trace.dispatches, given, weights)
 
     def propose(self, max_imbalance: float) -> Proposal:
         best, recipes = self._settle(max_imbalance, None)
-        kernels = [subject.model.launch.dispatch.kernel for subject in self._subjects]
+        kernels = [subject.model.surveyed.dispatch.kernel for subject in self._subjects]
         heaviest = kernels[self._heaviest_first[0]]
         variants = {key for key, name in zip(self._keys, kernels, strict=True) if name == heaviest}
         if best.removed < GOAL and len(variants) > 1:
-            # What is best for one launch may not suit the next, as when routing changes between
+            # What is best for one dispatch may not suit the next, as when routing changes between
             # an MoE's batches. Then one way of cutting them all can do better.
             for recipe in recipes:
                 other, _ = self._settle(max_imbalance, recipe)
@@ -82,8 +85,8 @@ class CoScheduler:
         homes = np.full(len(self._pages), self._partitions + 1, np.int16)
         copies = self._copies
         chosen: dict[int, _Choice] = {}
-        # A serving trace repeats its launches, and a repeat finds its pages settled.
-        repeats: dict[tuple[bytes, bytes], _Choice] = {}
+        # A serving trace repeats its dispatches, and a repeat finds its pages settled.
+        repeats: dict[tuple[int, bytes], _Choice] = {}
         for index in self._heaviest_first:
             subject, graph = self._subjects[index], self._graphs[index]
             at = np.searchsorted(self._pages, graph.pages)
@@ -110,10 +113,10 @@ class _Choice(NamedTuple):
 
 def _choose(subject: Subject, pages: "_Pages", max_imbalance: float, recipe: str | None) -> _Choice:
     """The best balanced candidate for one dispatch, or the one named `recipe` if it has that."""
-    launch = subject.model.launch
-    if not launch.dispatch.workgroups:
+    surveyed = subject.model.surveyed
+    if not surveyed.dispatch.workgroups:
         return _Choice(subject.given[0], 0, False, [])
-    makers = candidates(launch, pages.graph, pages.pull, subject.remap, max_imbalance)
+    makers = candidates(surveyed, pages.graph, pages.pull, subject.remap, max_imbalance)
     partitioned = makers.pop(PARTITIONED)
     if recipe in makers:
         options = [makers[recipe]()]
@@ -121,11 +124,11 @@ def _choose(subject: Subject, pages: "_Pages", max_imbalance: float, recipe: str
         options = [*subject.given, *(make() for make in makers.values())]
     scores = list(map(pages.remote_bytes, options))
     stuck = min(scores) > _interleaved_remote_bytes(subject) * (1 - GOAL)
-    if stuck and recipe is None and not is_regular(launch) and has_partitioner():
+    if stuck and recipe is None and not is_regular(surveyed) and has_partitioner():
         options.append(partitioned())
         scores.append(pages.remote_bytes(options[-1]))
 
-    imbalances = np.array([imbalance(launch, each) for each in options])
+    imbalances = np.array([imbalance(surveyed, each) for each in options])
     balanced_scores = np.where(imbalances <= max(max_imbalance, imbalances.min()), scores, np.inf)
     best = int((balanced_scores <= balanced_scores.min() * (1 + _MARGIN)).argmax())
     uneven = bool(np.isinf(balanced_scores).any()) and scores[best] > 0
@@ -133,16 +136,8 @@ def _choose(subject: Subject, pages: "_Pages", max_imbalance: float, recipe: str
 
 
 def _interleaved_remote_bytes(subject: Subject) -> float:
-    partitions = subject.model.launch.machine.partitions
+    partitions = subject.model.surveyed.machine.partitions
     return subject.model.remote_bytes(subject.given[0], 1 - 1 / partitions)
-
-
-def _key(subject: Subject, graph: Hypergraph) -> bytes:
-    """Equal for launches that do the same to the same pages."""
-    launch = subject.model.launch
-    queues = [array for each in subject.given for array in (each.dies, each.order)]
-    edges = graph.starts, graph.members, graph.member_bytes, graph.pages, graph.edge_of_page
-    return digest(launch.dispatch.grid, graph.workgroup_ids, launch.work, *edges, *queues)
 
 
 class _Pages:
@@ -157,7 +152,7 @@ class _Pages:
         copies: int,
     ) -> None:
         self._model, self.graph, self._homes, self._copies = model, graph, homes, copies
-        self._machine = model.launch.machine
+        self._machine = model.surveyed.machine
         by_home = graph.pages_by_home(homes, self._machine.partitions + 2)
         self._pinned, self._open = by_home[:, :-2], by_home[:, -1]
         # A page that another dispatch pinned can still be copied, but this one alone decides here.

@@ -13,7 +13,7 @@ from numaloc.cost.simulation.results import Simulation
 from numaloc.policies.grouping import MAX_IMBALANCE
 from numaloc.policies.hypergraph import Hypergraph
 from numaloc.policies.parameters import MIN_PAGE_BYTES
-from numaloc.policies.survey import MAX_PAGES, Launch
+from numaloc.policies.survey import MAX_PAGES, DispatchSurvey
 from numaloc.sharing.maps import AccessMap
 
 # The model counts requests and the simulator lines, so the model has to clear the goal by this.
@@ -68,14 +68,14 @@ def find_finer_pages(
 
 
 def mixed_operands(
-    launch: Launch, baseline: Simulation, page_bytes: int
+    surveyed: DispatchSurvey, baseline: Simulation, page_bytes: int
 ) -> tuple[MixedOperand, ...]:
     """The notable operands in which a page has more sharers than a line."""
     found = []
-    for access_map, traffic in zip(launch.maps, baseline.operands, strict=True):
+    for access_map, traffic in zip(surveyed.maps, baseline.operands, strict=True):
         if traffic.remote_bytes <= _NOTABLE_SHARE * baseline.remote_bytes:
             continue
-        if mixed := _mixture(access_map, launch.machine.line_bytes, page_bytes):
+        if mixed := _mixture(access_map, surveyed.machine.line_bytes, page_bytes):
             found.append(mixed)
     return tuple(found)
 

@@ -37,7 +37,7 @@ def find_remaps(trials: Trials, models: Sequence[TrafficModel], baseline: Trial)
 
     def plan_of(remaps: Sequence[Remap]) -> Plan:
         schedules = (
-            closed_form_schedule("remap", model.launch.dispatch, machine, remap)
+            closed_form_schedule("remap", model.surveyed.dispatch, machine, remap)
             if remap.steps
             else schedule
             for remap, model, schedule in zip(remaps, models, baseline.plan.schedules, strict=True)
@@ -78,14 +78,16 @@ def find_remaps(trials: Trials, models: Sequence[TrafficModel], baseline: Trial)
 
 def _keeping_balance(remaps: Sequence[Remap], model: TrafficModel, given: Schedule) -> list[Remap]:
     """In a trace of part of a grid, a remap could gain by merely crowding that part on few dies."""
-    launch = model.launch
-    if launch.dispatch.workgroups == grid_size(launch.dispatch):
+    surveyed = model.surveyed
+    if surveyed.dispatch.workgroups == grid_size(surveyed.dispatch):
         return list(remaps)
 
     def imbalance_of(remap: Remap) -> float:
-        return imbalance(launch, closed_form_schedule("", launch.dispatch, launch.machine, remap))
+        return imbalance(
+            surveyed, closed_form_schedule("", surveyed.dispatch, surveyed.machine, remap)
+        )
 
-    most = max(MAX_IMBALANCE, imbalance(launch, given))
+    most = max(MAX_IMBALANCE, imbalance(surveyed, given))
     return [remap for remap in remaps if imbalance_of(remap) <= most]
 
 

@@ -45,11 +45,11 @@ def rank_remaps(
     model: TrafficModel, baseline: Schedule, placement: Placement, count: int
 ) -> list[Remap]:
     """Up to `count` remaps that promise a gain and differ in their traffic, best first."""
-    launch, dispatch = model.launch, model.launch.dispatch
+    surveyed, dispatch = model.surveyed, model.surveyed.dispatch
     if dispatch.workgroups < 2 or grid_size(dispatch) > MAX_REMAPPED_WORKGROUPS:
         return []
     is_hashed = (placement.regions["rule"] == Rule.HASHED).all()
-    if is_hashed and not launch.lattices and imbalance(launch, baseline) <= MAX_IMBALANCE:
+    if is_hashed and not surveyed.lattices and imbalance(surveyed, baseline) <= MAX_IMBALANCE:
         # Nothing is shared, and no formula can follow its pages.
         return []
     search = _Search(model, placement)
@@ -86,29 +86,29 @@ class _Search:
     """Tries every order with a few ways of dealing it, then the best orders with all of them."""
 
     def __init__(self, model: TrafficModel, placement: Placement) -> None:
-        self._model, self._launch = model, model.launch
-        machine = self._launch.machine
-        graph = self._launch.page_graph(machine.interleave_bytes)
+        self._model, self._surveyed = model, model.surveyed
+        machine = self._surveyed.machine
+        graph = self._surveyed.page_graph(machine.interleave_bytes)
         homes = placement.page_homes(graph.pages, graph.page_bytes)
         homes[homes == EVERYWHERE] = machine.partitions
         pull = graph.pull(graph.pages_by_home(homes, machine.partitions + 1))
         self._local_share = (pull[:, :-1] + pull[:, -1:]) / max(pull.sum(), 1)
-        self._periods = periods(self._launch, graph)
-        self._launched = grid_size(self._launch.dispatch)
+        self._periods = periods(self._surveyed, graph)
+        self._num_ids = grid_size(self._surveyed.dispatch)
         self.estimates: dict[Remap, _Estimate] = {}
 
     def estimate(self, schedule: Schedule) -> _Estimate:
-        machine = self._launch.machine
+        machine = self._surveyed.machine
         partitions = schedule.partitions(machine.dies_per_partition)
         local_share = self._local_share[np.arange(len(partitions)), partitions].sum()
         traffic = self._model.traffic(schedule, max(1 - local_share, 0))
         busiest_slot = self._model.busiest_slot(schedule)
         in_l2 = self._model.requested_bytes / machine.bytes_per_second("l2")
         cost = (in_l2 + traffic.seconds(machine)) * busiest_slot
-        return _Estimate(cost, traffic, busiest_slot, imbalance(self._launch, schedule))
+        return _Estimate(cost, traffic, busiest_slot, imbalance(self._surveyed, schedule))
 
     def explore(self) -> None:
-        resident, grid = self._model.resident, self._launch.dispatch.grid
+        resident, grid = self._model.resident, self._surveyed.dispatch.grid
         orders = [permute_axes(grid, axes) for axes in permutations(range(3))]
         for run, columns in foldings(self._periods):
             orders += self._banded(run, columns, _COARSE_WINDOWS)
@@ -126,24 +126,24 @@ class _Search:
 
     def _banded(self, run: int, columns: int, windows: tuple[int | None, ...]) -> list[Order]:
         row = run * columns
-        rows = self._launched // row
+        rows = self._num_ids // row
         nested = [period // row for period in self._periods if period > row and period % row == 0]
         fitting = [each for each in (*windows, *nested) if (each or 1) < rows]
         return [(Bands(columns, window, run),) for window in fitting]
 
     def _dealings(self, chunks: list[int]) -> list[Dealing]:
-        machine = self._launch.machine
+        machine = self._surveyed.machine
         dealt = machine.dispatch_chunk
         if machine.dies == 1:
             return [()]
-        useful = [each for each in chunks if dealt < each < self._launched / machine.dies]
+        useful = [each for each in chunks if dealt < each < self._num_ids / machine.dies]
         whole = [None, *(each for each in useful if each % dealt == 0)]
         return [(), *((DieChunks(chunk, dealt),) for chunk in whole)]
 
     def _best_cost(self, order: Order, dealings: list[Dealing]) -> float:
-        launch, remaps = self._launch, [Remap(dealing + order) for dealing in dealings]
+        surveyed, remaps = self._surveyed, [Remap(dealing + order) for dealing in dealings]
         for remap in remaps:
             if remap not in self.estimates:
-                schedule = closed_form_schedule("", launch.dispatch, launch.machine, remap)
+                schedule = closed_form_schedule("", surveyed.dispatch, surveyed.machine, remap)
                 self.estimates[remap] = self.estimate(schedule)
         return min(self.estimates[remap].cost for remap in remaps)

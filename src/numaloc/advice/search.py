@@ -17,7 +17,7 @@ from numaloc.advice.traffic import TrafficModel, past_l1
 from numaloc.advice.trials import Trial, Trials
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.policies.plan import Plan, Schedule
-from numaloc.policies.survey import Launch, Pages, Survey
+from numaloc.policies.survey import DispatchSurvey, Pages, Survey
 from numaloc.trace.remaps import Remap
 
 
@@ -40,7 +40,7 @@ def search(
     (baseline,) = trials.run([given], with_ideal=True)
     trials.survey = survey = replace(survey, weights=list(map(past_l1, baseline.simulations)))
     survey.check_page_count(min(page_bytes, survey.machine.interleave_bytes))
-    models = [TrafficModel(launch) for launch in survey.launches]
+    models = [TrafficModel(surveyed) for surveyed in survey.dispatches]
     remaps, remapped = find_remaps(trials, models, baseline)
     subjects = [
         Subject(model, remap, (before, after) if remap.steps else (before,))
@@ -54,9 +54,9 @@ def search(
     remapped, full = trials.run([remapped.plan, found.chosen.plan], with_ideal=True)
 
     outcome = _Outcome(
-        survey.launches, page_bytes, remaps, baseline, remapped, full, found.slower, finer, tiers
+        survey.dispatches, page_bytes, remaps, baseline, remapped, full, found.slower, finer, tiers
     )
-    indices = range(len(survey.launches))
+    indices = range(len(survey.dispatches))
     copied = np.unique(np.concatenate([np.empty(0, np.uint64), *map(outcome.copied, indices)]))
     return Findings(
         tuple(map(outcome.advice, indices)),
@@ -71,7 +71,7 @@ def search(
 class _Outcome(NamedTuple):
     """The chosen runs of the whole trace. Its methods take the index of a dispatch."""
 
-    launches: Sequence[Launch]
+    dispatches: Sequence[DispatchSurvey]
     page_bytes: int
     remaps: Sequence[Remap]
     baseline: Trial
@@ -82,15 +82,15 @@ class _Outcome(NamedTuple):
     tiers: Sequence[TierTrial]
 
     def advice(self, at: int) -> results.DispatchAdvice:
-        launch = self.launches[at]
-        dispatch, counts = launch.dispatch, _per_die(launch, self.baseline.plan.schedules[at])
+        surveyed = self.dispatches[at]
+        dispatch, counts = surveyed.dispatch, _per_die(surveyed, self.baseline.plan.schedules[at])
         baseline = results.Baseline(self.baseline.simulations[at], counts)
         return results.DispatchAdvice(
             dispatch.id, dispatch.kernel, dispatch.grid, baseline, self._remap(at), self._full(at)
         )
 
     def copied(self, at: int) -> Pages:
-        pages = self.launches[at].page_graph(self.page_bytes).pages
+        pages = self.dispatches[at].page_graph(self.page_bytes).pages
         homes = self.full.plan.placement.page_homes(pages, self.page_bytes)
         return np.compress(homes == EVERYWHERE, pages)
 
@@ -98,8 +98,8 @@ class _Outcome(NamedTuple):
         return pages * self.page_bytes * (self.full.plan.placement.partitions - 1)
 
     def _remap(self, at: int) -> results.RemapAdvice:
-        launch, remap, after = self.launches[at], self.remaps[at], self.remapped.simulations[at]
-        target = remap, launch.machine.dies, launch.dispatch.grid
+        surveyed, remap, after = self.dispatches[at], self.remaps[at], self.remapped.simulations[at]
+        target = remap, surveyed.machine.dies, surveyed.dispatch.grid
         return results.RemapAdvice(
             simulation=after,
             helps=bool(remap.steps),
@@ -111,9 +111,9 @@ class _Outcome(NamedTuple):
         )
 
     def _full(self, at: int) -> results.FullAdvice:
-        launch, schedule = self.launches[at], self.full.plan.schedules[at]
+        surveyed, schedule = self.dispatches[at], self.full.plan.schedules[at]
         before, after = self.baseline.simulations[at], self.full.simulations[at]
-        names = [each.name for each in launch.dispatch.operands]
+        names = [each.name for each in surveyed.dispatch.operands]
         replicas = self._replicas(at)
         tiers = (
             results.Tier(
@@ -130,8 +130,8 @@ class _Outcome(NamedTuple):
             placement=self.full.plan.placement.name,
             replicated_bytes=sum(each.replicated_bytes for each in replicas),
             replicas=replicas,
-            workgroups_per_die=_per_die(launch, schedule),
-            records_per_die=_per_die(launch, schedule, weigh=True),
+            workgroups_per_die=_per_die(surveyed, schedule),
+            records_per_die=_per_die(surveyed, schedule, weigh=True),
             speedup=results.speedup(before, after),
             remote_removed=results.remote_removed(before, after),
             gap_closed=results.gap_closed(before, after),
@@ -142,7 +142,7 @@ class _Outcome(NamedTuple):
 
     def _replicas(self, at: int) -> tuple[results.Replica, ...]:
         """A page that holds several operands counts for the first."""
-        operands = self.launches[at].dispatch.operands
+        operands = self.dispatches[at].dispatch.operands
         ends = np.array([each.end for each in operands], np.uint64)
         owners = np.searchsorted(ends, self.copied(at) * np.uint64(self.page_bytes), "right")
         return tuple(
@@ -154,7 +154,7 @@ class _Outcome(NamedTuple):
     def _finer_pages(self, at: int) -> results.FinerPages | None:
         if self.finer is None:
             return None
-        launch, trial = self.launches[at], self.finer.trial
+        surveyed, trial = self.dispatches[at], self.finer.trial
         fine = trial.simulations[at]
         if fine.remote_bytes >= self.full.simulations[at].remote_bytes:
             return None  # the size was chosen for the whole trace
@@ -162,11 +162,11 @@ class _Outcome(NamedTuple):
             self.finer.page_bytes,
             fine,
             results.remote_removed(self.baseline.simulations[at], fine),
-            _per_die(launch, trial.plan.schedules[at]),
-            mixed_operands(launch, self.baseline.simulations[at], self.page_bytes),
+            _per_die(surveyed, trial.plan.schedules[at]),
+            mixed_operands(surveyed, self.baseline.simulations[at], self.page_bytes),
         )
 
 
-def _per_die(launch: Launch, schedule: Schedule, weigh: bool = False) -> tuple[int, ...]:
-    counts = np.bincount(schedule.dies, launch.work if weigh else None, launch.machine.dies)
+def _per_die(surveyed: DispatchSurvey, schedule: Schedule, weigh: bool = False) -> tuple[int, ...]:
+    counts = np.bincount(schedule.dies, surveyed.work if weigh else None, surveyed.machine.dies)
     return tuple(counts.astype(np.int64).tolist())

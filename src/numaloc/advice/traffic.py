@@ -9,7 +9,7 @@ from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
 from numaloc.machines.occupancy import workgroups_per_cu
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 
 _MODELLED_MEMBERS = 1 << 17
 
@@ -50,21 +50,21 @@ def past_l1(simulation: Simulation) -> list[float]:
 class TrafficModel:
     """One dispatch's traffic under any schedule, from csrc/placement/reuse_model.hpp."""
 
-    def __init__(self, launch: Launch) -> None:
-        machine, graph = launch.machine, launch.line_graph
-        self.launch = launch
-        self.resident = machine.cus_per_die * workgroups_per_cu(launch.dispatch, machine)
+    def __init__(self, surveyed: DispatchSurvey) -> None:
+        machine, graph = surveyed.machine, surveyed.line_graph
+        self.surveyed = surveyed
+        self.resident = machine.cus_per_die * workgroups_per_cu(surveyed.dispatch, machine)
         self.requested_bytes = float(graph.requested_bytes.sum())
         self._filters_links = machine.l2.side != "home"
         l2_bytes = machine.l2.size_bytes * machine.instances("l2")
         llc_bytes = machine.llc.size_bytes * machine.partitions if machine.llc else 0
         self._reuse = ReuseModel(
             *graph.sample(_MODELLED_MEMBERS),
-            launch.work,
+            surveyed.work,
             machine.dies,
             die_cache_bytes=l2_bytes / machine.dies if self._filters_links else 0,
             shared_cache_bytes=llc_bytes or (1 if machine.l2.side == "requester" else l2_bytes),
-            round_work=self.resident * max(launch.typical_work, 1),
+            round_work=self.resident * max(surveyed.typical_work, 1),
         )
 
     def traffic(self, schedule: Schedule, remote_share: float) -> Traffic:
@@ -72,7 +72,7 @@ class TrafficModel:
         die_bytes, shared_bytes = self._reuse.estimate(schedule.dies, schedule.order)
         if not self._filters_links:
             return Traffic(shared_bytes, shared_bytes, remote_share * self.requested_bytes)
-        machine = self.launch.machine
+        machine = self.surveyed.machine
         has_shared = machine.llc is not None or machine.l2.side == "both"
         return Traffic(
             die_bytes, shared_bytes if has_shared else die_bytes, remote_share * die_bytes
@@ -85,5 +85,5 @@ class TrafficModel:
 
     def busiest_slot(self, schedule: Schedule) -> float:
         """The work that the last place on a compute unit to finish has done, roughly."""
-        work = self.launch.work
+        work = self.surveyed.work
         return float(max(np.bincount(schedule.dies, work).max() / self.resident, work.max()))

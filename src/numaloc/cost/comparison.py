@@ -68,10 +68,10 @@ class Side(Record):
     machine: str
 
 
-Launches = Sequence[DispatchAnalysis]
+Dispatches = Sequence[DispatchAnalysis]
 
 
-def difference(a: Launches, b: Launches) -> Difference:
+def difference(a: Dispatches, b: Dispatches) -> Difference:
     left, right = _Totals(a), _Totals(b)
     levels = [each for each in _LEVELS if each in left.moved_bytes or each in right.moved_bytes]
 
@@ -92,10 +92,10 @@ def difference(a: Launches, b: Launches) -> Difference:
     )
 
 
-def pair_dispatches(a: Launches, b: Launches) -> tuple[Pair, ...]:
+def pair_dispatches(a: Dispatches, b: Dispatches) -> tuple[Pair, ...]:
     """Kernels pair by name. Those left over pair in order or, as after a fusion, all as one.
 
-    A kernel's launches then pair one by one where the counts agree, and are summed otherwise.
+    A kernel's dispatches then pair one by one where the counts agree, and are summed otherwise.
     """
     left, right = _by_kernel(a), _by_kernel(b)
     matches = [(group, right[name]) for name, group in left.items() if name in right]
@@ -167,14 +167,14 @@ def _largest_change(level: str, moved: Change, operands: Mapping[str, Mapping[st
     return sentence
 
 
-def _by_kernel(launches: Launches) -> dict[str, list[DispatchAnalysis]]:
+def _by_kernel(dispatches: Dispatches) -> dict[str, list[DispatchAnalysis]]:
     groups: dict[str, list[DispatchAnalysis]] = {}
-    for launch in launches:
-        groups.setdefault(launch.kernel, []).append(launch)
+    for dispatch in dispatches:
+        groups.setdefault(dispatch.kernel, []).append(dispatch)
     return groups
 
 
-def _pair(a: Launches, b: Launches) -> Pair:
+def _pair(a: Dispatches, b: Dispatches) -> Pair:
     return Pair(
         **vars(difference(a, b)),
         kernel_a=" + ".join(_by_kernel(a)) or None,
@@ -185,9 +185,11 @@ def _pair(a: Launches, b: Launches) -> Pair:
 
 
 class _Totals:
-    def __init__(self, launches: Launches) -> None:
-        self.simulation: Simulation = total(each.simulation for each in launches if each.simulation)
-        rooflines: list[Roofline] = [each.roofline for each in launches if each.roofline]
+    def __init__(self, dispatches: Dispatches) -> None:
+        self.simulation: Simulation = total(
+            each.simulation for each in dispatches if each.simulation
+        )
+        rooflines: list[Roofline] = [each.roofline for each in dispatches if each.roofline]
         known = [each.flops for each in rooflines if each.flops is not None]
         self.flops = sum(known) if known and len(known) == len(rooflines) else None
         self.moved_bytes: dict[str, int] = {}

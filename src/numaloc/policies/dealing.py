@@ -32,15 +32,15 @@ def remapped(
     work_ids: Callable[[int], NDArray[np.int64]],
 ) -> Schedule:
     """`work_ids(num_workgroups)[pid]` is the linear id whose work hardware id `pid` does."""
-    launched = grid_size(dispatch)
-    if launched > MAX_REMAPPED_WORKGROUPS:
+    num_ids = grid_size(dispatch)
+    if num_ids > MAX_REMAPPED_WORKGROUPS:
         raise LimitError(
-            f"dispatch {dispatch.id} launches {launched:,} workgroups, and the {name} schedule "
+            f"dispatch {dispatch.id} launches {num_ids:,} workgroups, and the {name} schedule "
             f"handles {MAX_REMAPPED_WORKGROUPS:,}; trace a smaller launch"
         )
-    workgroup_of_id = np.full(launched, -1, np.int32)
+    workgroup_of_id = np.full(num_ids, -1, np.int32)
     workgroup_of_id[dispatch.workgroup_ids] = np.arange(dispatch.workgroups)
-    workgroup_of_pid = workgroup_of_id[work_ids(launched)]
+    workgroup_of_pid = workgroup_of_id[work_ids(num_ids)]
     pids = np.flatnonzero(workgroup_of_pid >= 0)
     order = workgroup_of_pid[pids].astype(np.uint32)
     dies = np.empty_like(order)

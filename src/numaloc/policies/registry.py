@@ -100,7 +100,7 @@ def _schedules(survey: Survey, spec: ScheduleSpec) -> tuple[Schedule, ...]:
         return load_schedules(policy, survey)
     else:
         make = bind("schedule", policy, SCHEDULES)
-    return tuple(replace(make(launch), name=_label(policy)) for launch in survey.launches)
+    return tuple(replace(make(surveyed), name=_label(policy)) for surveyed in survey.dispatches)
 
 
 def _entries(

@@ -88,9 +88,9 @@ class Scope:
 
     def _maps(self, page_bytes: int) -> Iterator[tuple[WeightedMap, int, NDArray[np.uint32]]]:
         self.survey.check_page_count(page_bytes)
-        for index, launch in enumerate(self.survey.launches):
+        for index, surveyed in enumerate(self.survey.dispatches):
             partitions = self.schedules[index].partitions(self.machine.dies_per_partition)
-            for access_map, weight in launch.weighted_maps:
+            for access_map, weight in surveyed.weighted_maps:
                 if self.holds(access_map.operand):
                     yield (access_map, weight), index, partitions
 

@@ -27,7 +27,7 @@ _IDLE_SHARE = 1 / 32
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class DispatchSurvey:
     """One dispatch on one machine."""
 
     dispatch: Dispatch
@@ -97,9 +97,11 @@ class Survey:
     weights: Sequence[Sequence[float]] = ()
 
     @cached_property
-    def launches(self) -> tuple[Launch, ...]:
+    def dispatches(self) -> tuple[DispatchSurvey, ...]:
         pairs = zip(self.trace.dispatches, self.weights or repeat(()), strict=False)
-        return tuple(Launch(each, self.machine, self.threads, weights) for each, weights in pairs)
+        return tuple(
+            DispatchSurvey(each, self.machine, self.threads, weights) for each, weights in pairs
+        )
 
     @cached_property
     def operand_names(self) -> list[str]:
@@ -109,7 +111,7 @@ class Survey:
     @cached_property
     def footprint_bytes(self) -> int:
         """The distinct bytes that the whole trace touches."""
-        maps = (each for launch in self.launches for each in launch.maps)
+        maps = (each for surveyed in self.dispatches for each in surveyed.maps)
         parts = [each.native.shared_ranges(Progress()) for each in maps]
         if not parts:
             return 0
@@ -119,7 +121,7 @@ class Survey:
 
     @cached_property
     def written_maps(self) -> list[AccessMap]:
-        maps = (each for launch in self.launches for each in launch.maps)
+        maps = (each for surveyed in self.dispatches for each in surveyed.maps)
         return [each for each in maps if each.workgroup_extents()["written_bytes"].any()]
 
     def written_pages(self, page_bytes: int) -> Pages:

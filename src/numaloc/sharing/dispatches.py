@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from numaloc._core import footprint
 from numaloc._core.placement import Placement
-from numaloc._core.trace import Program
 from numaloc.machines import Machine
 from numaloc.sharing.footprints import add_footprints
 from numaloc.sharing.handoffs import Exchange, Handoff, WriteHistory, describe_handoff
@@ -18,19 +17,18 @@ from numaloc.sharing.maps import ChunkRule
 from numaloc.sharing.operand_analysis import LABEL, OperandAnalyser, Scheduled, Studied
 from numaloc.sharing.results import DispatchSharing, SiteWidth
 from numaloc.support.progress import run_all
-from numaloc.trace.model import Operand, Operation, Trace
+from numaloc.trace.model import Operation, Trace
+from numaloc.trace.repeats import originals
 
 # Maps are held until their batch is done, so a batch bounds the memory. It spans several large
-# launches all the same, since one operand is often most of each and would leave cores idle.
+# dispatches all the same, since one operand is often most of each and would leave cores idle.
 _BATCH_RECORDS = 1 << 21
-# Likewise for the maps that wait for a later repeat of their launch.
+# Likewise for the maps that wait for a later repeat of their dispatch.
 _KEPT_RECORDS = 1 << 19
 
-_Key = tuple[Program, tuple[Operand, ...], bytes]
 
-
-class _Launch(NamedTuple):
-    """What the repeats of a launch have in common."""
+class _Common(NamedTuple):
+    """What the repeats of a dispatch have in common."""
 
     fields: dict[str, Any]
     exchanges: list[Exchange]
@@ -55,13 +53,10 @@ class SharingAnalyser:
         self._history = WriteHistory()
 
     def run(self) -> Iterator[DispatchSharing]:
-        """Launches with the same program, operands and schedule are studied once."""
-        keys = [
-            (dispatch.program, dispatch.operands, partitions.tobytes())
-            for dispatch, partitions in zip(self.trace.dispatches, self.partitions, strict=True)
-        ]
+        """Repeats with the same schedule are studied once."""
+        keys = originals(self.trace.dispatches, (each.tobytes() for each in self.partitions))
         last_use = {key: index for index, key in enumerate(keys)}
-        known: dict[_Key, _Launch] = {}
+        known: dict[int, _Common] = {}
         for batch in self._batches():
             new = {keys[index]: index for index in batch if keys[index] not in known}
             known.update(zip(new, self._study_all(list(new.values())), strict=True))
@@ -69,7 +64,7 @@ class SharingAnalyser:
             # On one thread, because hand-offs depend on the order of dispatches.
             yield from run_all(lambda part, _: self._join(*part), parts, label=LABEL, threads=1)
             needed = [key for key in known if last_use[key] >= batch.stop]
-            records = accumulate(program.num_records for program, _, _ in needed)
+            records = accumulate(self.trace.dispatches[key].records for key in needed)
             known = {key: known[key] for key in needed if next(records) <= _KEPT_RECORDS}
 
     def _batches(self) -> Iterator[range]:
@@ -80,11 +75,11 @@ class SharingAnalyser:
                 yield range(first, index)
                 first, records = index, 0
 
-    def _study_all(self, indices: Sequence[int]) -> list[_Launch]:
-        launches = [Scheduled(self.trace.dispatches[at], self.partitions[at]) for at in indices]
-        return list(map(self._sum_up, indices, self._operands.run(launches)))
+    def _study_all(self, indices: Sequence[int]) -> list[_Common]:
+        scheduled = [Scheduled(self.trace.dispatches[at], self.partitions[at]) for at in indices]
+        return list(map(self._sum_up, indices, self._operands.run(scheduled)))
 
-    def _sum_up(self, index: int, studied: Sequence[Studied]) -> _Launch:
+    def _sum_up(self, index: int, studied: Sequence[Studied]) -> _Common:
         dispatch = self.trace.dispatches[index]
         operands = tuple(each.analysis for each in studied)
         reads, writes = footprint.joint_footprints([each.pattern.extents for each in studied])
@@ -104,9 +99,9 @@ class SharingAnalyser:
             "locality": 1 - remote / requested if requested else 1.0,
             "operands": operands,
         }
-        return _Launch(fields, [each.exchange for each in studied if each.exchange])
+        return _Common(fields, [each.exchange for each in studied if each.exchange])
 
-    def _join(self, index: int, launch: _Launch) -> DispatchSharing:
+    def _join(self, index: int, common: _Common) -> DispatchSharing:
         dispatch = self.trace.dispatches[index]
         return DispatchSharing(
             id=dispatch.id,
@@ -114,8 +109,8 @@ class SharingAnalyser:
             target=dispatch.target,
             origin=dispatch.origin,
             dropped_lanes=dict(dispatch.dropped_lanes),
-            handoffs=self._handoffs(index, launch.exchanges),
-            **launch.fields,
+            handoffs=self._handoffs(index, common.exchanges),
+            **common.fields,
         )
 
     def _handoffs(self, index: int, exchanges: Sequence[Exchange]) -> tuple[Handoff, ...]:

@@ -110,19 +110,19 @@ class ExactMapper:
     def __init__(self, dispatch: Dispatch, progress: Progress) -> None:
         self._dispatch = dispatch
         regions = intervals_of((each.base, each.end) for each in dispatch.operands)
-        self._forms = footprint.OperandForms(dispatch.program, regions, progress)
+        self._patterns = footprint.AccessPatterns(dispatch.program, regions, progress)
 
     def __call__(self, index: int, progress: Progress) -> AccessMap:
-        native = self._forms.map(index, progress)
+        native = self._patterns.map(index, progress)
         return AccessMap(self._dispatch, self._dispatch.operands[index], native, progress)
 
     def fingerprints(self, progress: Progress) -> list[tuple[int, int]]:
         """Equal for operands that are touched alike, wherever they lie."""
-        return self._forms.fingerprints(progress)
+        return self._patterns.fingerprints(progress)
 
     def effort(self, index: int) -> float:
         """Grows with the time that an operand's map, and each pass over it, will take."""
-        return self._forms.lane_runs(index)
+        return self._patterns.lane_runs(index)
 
 
 def operand_mapper(dispatch: Dispatch, progress: Progress, rule: ChunkRule | None = None) -> Mapper:

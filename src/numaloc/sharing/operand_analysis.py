@@ -52,13 +52,13 @@ class Studied(NamedTuple):
 
 @dataclass(eq=False)
 class _Task:
-    """Tasks with one `likeness` have one pattern."""
+    """Tasks with one `fingerprint` have one pattern."""
 
-    launch: Scheduled
+    scheduled: Scheduled
     position: int
     exact: ExactMapper
     chunked: Mapper | None
-    likeness: Hashable
+    fingerprint: Hashable
 
 
 @dataclass
@@ -75,37 +75,37 @@ class OperandAnalyser:
     with_handoffs: bool
     threads: int | None
 
-    def run(self, launches: Sequence[Scheduled]) -> list[list[Studied]]:
-        by_launch = run_all(self._prepare, launches, label=LABEL, threads=self.threads)
-        tasks = [task for each in by_launch for task in each]
+    def run(self, batch: Sequence[Scheduled]) -> list[list[Studied]]:
+        by_dispatch = run_all(self._prepare, batch, label=LABEL, threads=self.threads)
+        tasks = [task for each in by_dispatch for task in each]
         tasks.sort(key=lambda task: task.exact.effort(task.position))
-        originals = {task.likeness: task for task in tasks}
+        originals = {task.fingerprint: task for task in tasks}
         first = _largest_and_smallest(list(originals.values()))
         found = run_all(self._study, first, label=LABEL, threads=self.threads)
         studied = dict(zip(first, found, strict=True))
 
         def follow(task: _Task, progress: Progress) -> Studied:
-            return self._follow(task, studied[originals[task.likeness]], progress)
+            return self._follow(task, studied[originals[task.fingerprint]], progress)
 
         later = _largest_and_smallest([task for task in tasks if task not in studied])
         found = run_all(follow, later, label=LABEL, threads=self.threads)
         studied.update(zip(later, found, strict=True))
-        return [[studied[task] for task in each] for each in by_launch]
+        return [[studied[task] for task in each] for each in by_dispatch]
 
-    def _prepare(self, launch: Scheduled, progress: Progress) -> list[_Task]:
-        dispatch, partitions = launch
+    def _prepare(self, scheduled: Scheduled, progress: Progress) -> list[_Task]:
+        dispatch, partitions = scheduled
         exact = ExactMapper(dispatch, progress)
         chunked = (
             None if self.rule == ChunkRule() else operand_mapper(dispatch, progress, self.rule)
         )
-        likenesses: list[Hashable] = [object() for _ in dispatch.operands]
+        fingerprints: list[Hashable] = [object() for _ in dispatch.operands]
         if self.with_handoffs and not chunked:
             schedule = partitions.tobytes()
-            likenesses = [(each, schedule) for each in exact.fingerprints(progress)]
-        return [_Task(launch, at, exact, chunked, each) for at, each in enumerate(likenesses)]
+            fingerprints = [(each, schedule) for each in exact.fingerprints(progress)]
+        return [_Task(scheduled, at, exact, chunked, each) for at, each in enumerate(fingerprints)]
 
     def _study(self, task: _Task, progress: Progress) -> Studied:
-        dispatch, partitions = task.launch
+        dispatch, partitions = task.scheduled
         exact = task.exact(task.position, progress)
         chunked = task.chunked(task.position, progress) if task.chunked else exact
         sharing, subgroups, _, local_bytes = study_operand(
@@ -116,7 +116,7 @@ class OperandAnalyser:
 
     def _follow(self, task: _Task, original: Studied, progress: Progress) -> Studied:
         assert original.exchange
-        dispatch, partitions = task.launch
+        dispatch, partitions = task.scheduled
         exact = original.exchange.access.moved_to(dispatch, task.position, progress)
         return self._conclude(exact, original.pattern, exact.locality(partitions, self.placement))
 

@@ -38,9 +38,9 @@ def study_operand(
 ) -> OperandStudy:
     """Sharing is that of `chunked`, and locality that of `exact`. They may be one map."""
     limits = _BALANCE_SLACK, _MAX_LISTED_SUBGROUPS, _MAX_LISTED_WORKGROUPS
-    launch = exact.dispatch.program, work, partition_of_workgroup, placement
+    scheduled = exact.dispatch.program, work, partition_of_workgroup, placement
     counts, table, totals, members, local = footprint.study_operand(
-        exact.native, chunked.native, *launch, *limits, exact.progress
+        exact.native, chunked.native, *scheduled, *limits, exact.progress
     )
     return OperandStudy(
         describe_sharing(counts, exact.dispatch.workgroups),

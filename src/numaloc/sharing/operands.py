@@ -13,7 +13,7 @@ from numaloc._core.trace import ADDRESS_LIMIT
 from numaloc.errors import InputError
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Dispatch, Operand, Trace
-from numaloc.trace.repeats import shared_programs
+from numaloc.trace.repeats import originals
 
 # Paged and gathered tensors are full of smaller holes, and allocators pack tensors 512 B apart.
 _HOLE_BYTES = 2 << 20
@@ -32,17 +32,16 @@ class _Range(NamedTuple):
 def with_operands(trace: Trace, threads: int | None = None) -> Trace:
     """The trace with, in each dispatch, ascending and disjoint operands that cover all it touches.
 
-    Known operands that a dispatch does not touch are left out. Equal programs become one object.
+    Known operands that a dispatch does not touch are left out. Repeats share one program.
     """
-    programs = shared_programs(each.program for each in trace.dispatches)
-    keys = list(zip(programs, (each.operands for each in trace.dispatches), strict=True))
-    distinct = dict(zip(keys, trace.dispatches, strict=True))
+    firsts = originals(trace.dispatches)
+    distinct = {first: trace.dispatches[first] for first in firsts}
     covers = run_all(_cover, distinct.values(), label="Finding operands", threads=threads)
     found = dict(zip(distinct, covers, strict=True))
     names = _Names()
     dispatches = []
-    for dispatch, (program, given) in zip(trace.dispatches, keys, strict=True):
-        known, unnamed = found[program, given]
+    for dispatch, first in zip(trace.dispatches, firsts, strict=True):
+        (known, unnamed), program = found[first], distinct[first].program
         operands = sorted(known + names.assign(unnamed, known), key=lambda operand: operand.base)
         dispatches.append(replace(dispatch, program=program, operands=tuple(operands)))
     return replace(trace, dispatches=tuple(dispatches))

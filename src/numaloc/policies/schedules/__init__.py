@@ -1,1 +1,1 @@
-"""One file per schedule. Each takes a `Launch` and its parameters, and returns a `Schedule`."""
+"""One file per schedule: from a `DispatchSurvey` and its parameters to a `Schedule`."""

@@ -1,4 +1,4 @@
-"""The launch as if its grid had its axes in another `order`, fastest first.
+"""The dispatch as if its grid had its axes in another `order`, fastest first.
 
 Axes left out of `order` follow in their usual order. The new ids are dealt as the hardware deals
 them or, with `contiguous`, in one block per die.
@@ -8,13 +8,13 @@ from numaloc.errors import InputError
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Flag, Text
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.trace.remaps import DieChunks, Remap, permute_axes
 
 _AXES = "xyz"
 
 
-def axes(launch: Launch, *, order: Text = "zyx", contiguous: Flag = False) -> Schedule:
+def axes(surveyed: DispatchSurvey, *, order: Text = "zyx", contiguous: Flag = False) -> Schedule:
     letters = order.lower()
     if not letters or len(set(letters) & set(_AXES)) < len(letters):
         raise InputError(
@@ -22,6 +22,6 @@ def axes(launch: Launch, *, order: Text = "zyx", contiguous: Flag = False) -> Sc
             "name each of x, y and z at most once, fastest first, as in axes:order=yxz"
         )
     permutation = tuple(map(_AXES.index, dict.fromkeys(letters + _AXES)))
-    blocks = (DieChunks(dealt=launch.machine.dispatch_chunk),) if contiguous else ()
-    remap = Remap(blocks + permute_axes(launch.dispatch.grid, permutation))
-    return closed_form_schedule("axes", launch.dispatch, launch.machine, remap)
+    blocks = (DieChunks(dealt=surveyed.machine.dispatch_chunk),) if contiguous else ()
+    remap = Remap(blocks + permute_axes(surveyed.dispatch.grid, permutation))
+    return closed_form_schedule("axes", surveyed.dispatch, surveyed.machine, remap)

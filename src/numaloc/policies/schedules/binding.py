@@ -8,20 +8,20 @@ placements/binding.py is the other half.
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.grouping import MAX_IMBALANCE_GROWTH, imbalance
 from numaloc.policies.plan import Placement, Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.trace.remaps import Bands, DieChunks, Remap
 
 
-def binding(launch: Launch) -> Schedule:
-    machine = launch.machine
+def binding(surveyed: DispatchSurvey) -> Schedule:
+    machine = surveyed.machine
     blocks = DieChunks(dealt=machine.dispatch_chunk)
     by_rows, by_columns, dealt = (
-        closed_form_schedule("binding", launch.dispatch, machine, Remap(steps))
-        for steps in ((blocks,), (blocks, Bands(launch.columns)), ())
+        closed_form_schedule("binding", surveyed.dispatch, machine, Remap(steps))
+        for steps in ((blocks,), (blocks, Bands(surveyed.columns)), ())
     )
-    if not launch.maps:
+    if not surveyed.maps:
         return dealt
-    largest = max(launch.maps, key=lambda each: each.operand.size_bytes)
+    largest = max(surveyed.maps, key=lambda each: each.operand.size_bytes)
     anywhere = Placement.interleaved(machine.partitions, machine.interleave_bytes).native()
 
     def local_bytes(schedule: Schedule) -> int:
@@ -29,6 +29,6 @@ def binding(launch: Launch) -> Schedule:
         return locality.pinned.get(machine.interleave_bytes, 0)
 
     # Where many workgroups exit at once, a binding can leave all the work to one die.
-    limit = MAX_IMBALANCE_GROWTH * imbalance(launch, dealt)
-    balanced = (each for each in (by_rows, by_columns, dealt) if imbalance(launch, each) <= limit)
+    limit = MAX_IMBALANCE_GROWTH * imbalance(surveyed, dealt)
+    balanced = (each for each in (by_rows, by_columns, dealt) if imbalance(surveyed, each) <= limit)
     return max(balanced, key=local_bytes)

@@ -2,10 +2,10 @@
 
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.trace.remaps import DieChunks, Remap
 
 
-def contiguous(launch: Launch) -> Schedule:
-    remap = Remap((DieChunks(dealt=launch.machine.dispatch_chunk),))
-    return closed_form_schedule("contiguous", launch.dispatch, launch.machine, remap)
+def contiguous(surveyed: DispatchSurvey) -> Schedule:
+    remap = Remap((DieChunks(dealt=surveyed.machine.dispatch_chunk),))
+    return closed_form_schedule("contiguous", surveyed.dispatch, surveyed.machine, remap)

@@ -9,9 +9,9 @@ import numpy as np
 
 from numaloc.policies.grouping import partition_graph
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 
 
-def graph_partition(launch: Launch) -> Schedule:
-    dies = partition_graph(launch, launch.line_graph, launch.machine.dies)
+def graph_partition(surveyed: DispatchSurvey) -> Schedule:
+    dies = partition_graph(surveyed, surveyed.line_graph, surveyed.machine.dies)
     return Schedule.from_queues("graph-partition", np.arange(len(dies)), dies)

@@ -7,14 +7,16 @@ head is `blocks` ids that lie `stride` apart, and by default the workgroups that
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Count
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.trace.remaps import Bands, DieChunks, Remap
 
 
-def head_first(launch: Launch, *, blocks: Count = None, stride: Count = None) -> Schedule:
+def head_first(surveyed: DispatchSurvey, *, blocks: Count = None, stride: Count = None) -> Schedule:
     if stride is None:
-        stride, seen_blocks = max(launch.lattices, key=launch.lattices.__getitem__, default=(1, 1))
+        stride, seen_blocks = max(
+            surveyed.lattices, key=surveyed.lattices.__getitem__, default=(1, 1)
+        )
         blocks = blocks or seen_blocks
     gather = (Bands(stride, blocks),) if stride > 1 else ()
-    remap = Remap((DieChunks(dealt=launch.machine.dispatch_chunk), *gather))
-    return closed_form_schedule("head-first", launch.dispatch, launch.machine, remap)
+    remap = Remap((DieChunks(dealt=surveyed.machine.dispatch_chunk), *gather))
+    return closed_form_schedule("head-first", surveyed.dispatch, surveyed.machine, remap)

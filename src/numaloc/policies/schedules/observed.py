@@ -8,11 +8,11 @@ import numpy as np
 from numaloc._core.trace import UNKNOWN_DIE
 from numaloc.errors import InputError
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 
 
-def observed(launch: Launch) -> Schedule:
-    dispatch, machine = launch.dispatch, launch.machine
+def observed(surveyed: DispatchSurvey) -> Schedule:
+    dispatch, machine = surveyed.dispatch, surveyed.machine
     streams = dispatch.program.columns["streams"]
     seen = streams[streams["observed_die"] != UNKNOWN_DIE]
     width, height, _ = dispatch.grid

@@ -8,10 +8,10 @@ page of that size count as sharers, which is what pinning needs.
 from numaloc.policies.grouping import MAX_IMBALANCE, cut, find_clusters
 from numaloc.policies.parameters import PageSize
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 
 
-def subgroups(launch: Launch, *, size: PageSize = None) -> Schedule:
-    graph = launch.page_graph(size) if size else launch.line_graph
-    clusters = find_clusters(launch, graph, launch.machine.dies, MAX_IMBALANCE)
-    return cut("subgroups", launch, clusters.workgroups)
+def subgroups(surveyed: DispatchSurvey, *, size: PageSize = None) -> Schedule:
+    graph = surveyed.page_graph(size) if size else surveyed.line_graph
+    clusters = find_clusters(surveyed, graph, surveyed.machine.dies, MAX_IMBALANCE)
+    return cut("subgroups", surveyed, clusters.workgroups)

@@ -10,12 +10,12 @@ from numaloc.errors import InputError
 from numaloc.policies.dealing import remapped
 from numaloc.policies.one_to_one import find_counterexample
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.policies.user_function import UserFunction
 
 
-def user_schedule(remap: UserFunction, launch: Launch) -> Schedule:
-    remap = remap.with_dies(launch.machine.dies, only_if_required=True)
+def user_schedule(remap: UserFunction, surveyed: DispatchSurvey) -> Schedule:
+    remap = remap.with_dies(surveyed.machine.dies, only_if_required=True)
     remap.require("f(pid, num_workgroups)")
 
     def work_ids(num_workgroups: int) -> NDArray[np.int64]:
@@ -27,4 +27,4 @@ def user_schedule(remap: UserFunction, launch: Launch) -> Schedule:
             )
         return ids
 
-    return remapped(remap.name, launch.dispatch, launch.machine, work_ids)
+    return remapped(remap.name, surveyed.dispatch, surveyed.machine, work_ids)

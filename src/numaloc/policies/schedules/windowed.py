@@ -7,16 +7,18 @@ turns either off. Its kernel knows its `columns`; here they are by default read 
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.parameters import Count, Natural
 from numaloc.policies.plan import Schedule
-from numaloc.policies.survey import Launch
+from numaloc.policies.survey import DispatchSurvey
 from numaloc.trace.remaps import Bands, DieChunks, Remap, Step
 
 
 def windowed(
-    launch: Launch, *, window: Natural = 8, chunk: Natural = 64, columns: Count = None
+    surveyed: DispatchSurvey, *, window: Natural = 8, chunk: Natural = 64, columns: Count = None
 ) -> Schedule:
     steps: list[Step] = []
     if chunk:
-        steps.append(DieChunks(chunk, launch.machine.dispatch_chunk, keep_tail=True))
+        steps.append(DieChunks(chunk, surveyed.machine.dispatch_chunk, keep_tail=True))
     if window:
-        steps.append(Bands(columns or launch.columns, window))
-    return closed_form_schedule("windowed", launch.dispatch, launch.machine, Remap(tuple(steps)))
+        steps.append(Bands(columns or surveyed.columns, window))
+    return closed_form_schedule(
+        "windowed", surveyed.dispatch, surveyed.machine, Remap(tuple(steps))
+    )

@@ -1,4 +1,4 @@
-#include "footprint/forms.hpp"
+#include "footprint/patterns.hpp"
 
 #include <unordered_map>
 
@@ -9,16 +9,16 @@ namespace {
 
 constexpr size_t kMaxEvents = size_t{1} << 28;
 constexpr size_t kMaxKeptSteps = size_t{1} << 22;
-// How far a map may trust its first forms to foretell its size.
+// How far a map may trust its first patterns to foretell its size.
 constexpr size_t kMaxGrowth = 32;
 
 }  // namespace
 
-// Sorts one workgroup's accesses into parts, and those into forms.
-class OperandForms::Collector {
+// Sorts one workgroup's accesses into parts, and those into patterns.
+class AccessPatterns::Collector {
  public:
-  Collector(size_t num_sites, std::vector<Forms>& operands)
-      : operands_(operands), recent_by_site_(num_sites), forms_(operands.size()) {}
+  Collector(size_t num_sites, std::vector<Patterns>& operands)
+      : operands_(operands), recent_by_site_(num_sites), patterns_(operands.size()) {}
 
   void add(size_t operand, const Op& op, uint32_t trips) {
     OpenPart*& part = recent_by_site_[op.site];
@@ -37,20 +37,20 @@ class OperandForms::Collector {
   void close(uint32_t workgroup) {
     for (OpenPart* part : open_parts_) {
       part->last_id = operands_[part->operand].parts.intern(part->accesses, part->last_id);
-      if (forms_[part->operand].empty()) open_operands_.push_back(part->operand);
-      forms_[part->operand].push_back({part->origin, part->last_id});
+      if (patterns_[part->operand].empty()) open_operands_.push_back(part->operand);
+      patterns_[part->operand].push_back({part->origin, part->last_id});
       part->accesses.clear();
     }
     for (const size_t operand : open_operands_) {
-      std::vector<PlacedPart>& form = forms_[operand];
+      std::vector<PlacedPart>& pattern = patterns_[operand];
       // In this order, the profiles of parts that lie apart need no sorting.
-      std::ranges::sort(form);
-      const Address origin = form.front().origin;
-      for (PlacedPart& part : form) part.origin -= origin;
-      Forms& known = operands_[operand];
-      const uint32_t last_id = known.members.empty() ? 0 : known.members.back().form;
-      known.members.push_back({origin, known.forms.intern(form, last_id), workgroup});
-      form.clear();
+      std::ranges::sort(pattern);
+      const Address origin = pattern.front().origin;
+      for (PlacedPart& part : pattern) part.origin -= origin;
+      Patterns& known = operands_[operand];
+      const uint32_t last_id = known.members.empty() ? 0 : known.members.back().pattern;
+      known.members.push_back({origin, known.patterns.intern(pattern, last_id), workgroup});
+      pattern.clear();
     }
     open_parts_.clear();
     open_operands_.clear();
@@ -64,29 +64,29 @@ class OperandForms::Collector {
     std::vector<Access> accesses;
   };
 
-  std::vector<Forms>& operands_;
+  std::vector<Patterns>& operands_;
   std::unordered_map<uint64_t, OpenPart> parts_;  // by site and operand
   std::vector<OpenPart*> recent_by_site_, open_parts_;
-  std::vector<std::vector<PlacedPart>> forms_;  // by operand
+  std::vector<std::vector<PlacedPart>> patterns_;  // by operand
   std::vector<size_t> open_operands_;
 };
 
-// Makes each form's profile once, and keeps a part's for as long as later forms need it.
-class OperandForms::Profiler {
+// Makes each pattern's profile once, and keeps a part's for as long as later patterns need it.
+class AccessPatterns::Profiler {
  public:
-  Profiler(const Program& program, const Forms& known, Progress& progress)
+  Profiler(const Program& program, const Patterns& known, Progress& progress)
       : program_(program),
         known_(known),
         coverage_(program, progress),
         whole_(progress),
         part_(progress),
         uses_left_(known.parts.size()) {
-    for (const PlacedPart& each : known.forms.items) ++uses_left_[each.part];
+    for (const PlacedPart& each : known.patterns.items) ++uses_left_[each.part];
   }
 
   // Valid until the next call.
-  std::span<const Step> profile(uint32_t form, Address origin) {
-    for (const PlacedPart& each : known_.forms[form]) {
+  std::span<const Step> profile(uint32_t pattern, Address origin) {
+    for (const PlacedPart& each : known_.patterns[pattern]) {
       add_part(static_cast<uint32_t>(each.part), origin + each.origin);
     }
     return whole_.finish();
@@ -125,7 +125,7 @@ class OperandForms::Profiler {
   }
 
   const Program& program_;
-  const Forms& known_;
+  const Patterns& known_;
   Coverage coverage_;
   ProfileBuilder whole_, part_;
   std::vector<uint32_t> uses_left_;          // by part
@@ -133,8 +133,8 @@ class OperandForms::Profiler {
   size_t kept_steps_ = 0;
 };
 
-OperandForms::OperandForms(const Program& program, std::span<const Interval> operands,
-                           Progress& progress)
+AccessPatterns::AccessPatterns(const Program& program, std::span<const Interval> operands,
+                               Progress& progress)
     : program_(program) {
   for (const Interval& bytes : operands) operands_.push_back({bytes, {}, {}, {}});
   Collector collector(program.columns().sites.size(), operands_);
@@ -152,15 +152,15 @@ OperandForms::OperandForms(const Program& program, std::span<const Interval> ope
                      [&](size_t operand, Interval) { collector.add(latest = operand, op, trips); });
   });
   collector.close(current);
-  for (Forms& known : operands_) {
+  for (Patterns& known : operands_) {
     std::vector<Member>& members = known.members;
     if (!std::is_sorted(members.begin(), members.end())) std::sort(members.begin(), members.end());
   }
 }
 
-double OperandForms::lane_runs(size_t operand) const {
-  const Forms& known = operands_.at(operand);
-  std::vector<double> by_part(known.parts.size()), by_form(known.forms.size());
+double AccessPatterns::lane_runs(size_t operand) const {
+  const Patterns& known = operands_.at(operand);
+  std::vector<double> by_part(known.parts.size()), by_pattern(known.patterns.size());
   for (uint32_t part = 0; part < by_part.size(); ++part) {
     for (const Access& access : known.parts[part]) {
       const auto tile = program_.tile(access.op.argument);
@@ -168,37 +168,38 @@ double OperandForms::lane_runs(size_t operand) const {
                        static_cast<double>(tile.size() * program_.shape(tile[0].shape).size());
     }
   }
-  for (uint32_t form = 0; form < by_form.size(); ++form) {
-    for (const PlacedPart& each : known.forms[form]) by_form[form] += by_part[each.part];
+  for (uint32_t pattern = 0; pattern < by_pattern.size(); ++pattern) {
+    for (const PlacedPart& each : known.patterns[pattern])
+      by_pattern[pattern] += by_part[each.part];
   }
   double runs = 0;
   for (auto at = known.members.begin(); at != known.members.end(); ++at) {
-    if (known.starts_team(at)) runs += by_form[at->form];
+    if (known.starts_class(at)) runs += by_pattern[at->pattern];
   }
   return runs;
 }
 
-AccessMap OperandForms::map(size_t operand, Progress& progress) const {
-  const Forms& known = operands_.at(operand);
+AccessMap AccessPatterns::map(size_t operand, Progress& progress) const {
+  const Patterns& known = operands_.at(operand);
   const std::vector<Member>& members = known.members;
-  size_t all_teams = 0;
-  for (auto at = members.begin(); at != members.end(); ++at) all_teams += known.starts_team(at);
+  size_t all_classes = 0;
+  for (auto at = members.begin(); at != members.end(); ++at) all_classes += known.starts_class(at);
 
   AccessMap map(program_.num_workgroups());
-  map.reserve_teams(all_teams, members.size());
+  map.reserve_classes(all_classes, members.size());
   Profiler profiler(program_, known, progress);
-  std::vector<uint32_t> team;
-  size_t teams_so_far = 0;
+  std::vector<uint32_t> workgroups;
+  size_t classes_so_far = 0;
   for (auto first = members.begin(); first != members.end();) {
     const Address origin = first->origin;
-    const auto profile = profiler.profile(first->form, origin);
-    size_t teams = 0;
+    const auto profile = profiler.profile(first->pattern, origin);
+    size_t classes = 0;
     auto last = first;
-    for (; last != members.end() && last->form == first->form; ++last)
-      teams += known.starts_team(last);
-    teams_so_far += teams;
+    for (; last != members.end() && last->pattern == first->pattern; ++last)
+      classes += known.starts_class(last);
+    classes_so_far += classes;
 
-    const size_t events = map.events().size() + teams * profile.size();
+    const size_t events = map.events().size() + classes * profile.size();
     if (events > kMaxEvents) {
       throw LimitError(
           "an operand is touched in over 134 million separate ranges; use a smaller problem, or "
@@ -206,18 +207,18 @@ AccessMap OperandForms::map(size_t operand, Progress& progress) const {
     }
     if (events > map.events().capacity()) {
       // Growing by steps would copy, and fault in, a large map several times over.
-      const size_t foreseen = events * all_teams / teams_so_far;
-      const size_t forms_so_far = size_t{first->form} + 1;
-      const size_t trusted = events * std::clamp<size_t>(forms_so_far, 2, kMaxGrowth);
-      map.reserve_events(teams_so_far == all_teams
+      const size_t foreseen = events * all_classes / classes_so_far;
+      const size_t patterns_so_far = size_t{first->pattern} + 1;
+      const size_t trusted = events * std::clamp<size_t>(patterns_so_far, 2, kMaxGrowth);
+      map.reserve_events(classes_so_far == all_classes
                              ? events
                              : std::min({foreseen + foreseen / 2, trusted, kMaxEvents}));
     }
     for (; first != last; ++first) {
-      team.push_back(first->workgroup);
-      if (first + 1 != last && !known.starts_team(first + 1)) continue;
-      map.add_team(team, profile, first->origin - origin, known.bytes);
-      team.clear();
+      workgroups.push_back(first->workgroup);
+      if (first + 1 != last && !known.starts_class(first + 1)) continue;
+      map.add_class(workgroups, profile, first->origin - origin, known.bytes);
+      workgroups.clear();
       progress.advance();
     }
   }

@@ -1,8 +1,8 @@
 // From a program to its operands' access maps, without visiting every workgroup's every range.
 //
 // A *part* is one site's accesses to an operand in one workgroup, relative to the first. A
-// workgroup's *form* is its parts, relative to the lowest. Kernels have few forms and fewer parts,
-// so each is turned into a profile once, and then moved to wherever it occurs.
+// workgroup's *pattern* is its parts, relative to the lowest. Kernels have few patterns and fewer
+// parts, so each is turned into a profile once, and then moved to wherever it occurs.
 #pragma once
 
 #include <span>
@@ -16,10 +16,10 @@ namespace numaloc {
 
 using Fingerprint = std::pair<uint64_t, uint64_t>;
 
-class OperandForms {
+class AccessPatterns {
  public:
   // `operands` are sorted and disjoint. The program must outlive this object.
-  OperandForms(const Program& program, std::span<const Interval> operands, Progress& progress);
+  AccessPatterns(const Program& program, std::span<const Interval> operands, Progress& progress);
 
   // Safe to call from several threads.
   AccessMap map(size_t operand, Progress& progress) const;
@@ -46,25 +46,26 @@ class OperandForms {
   };
   struct Member {
     Address origin;
-    uint32_t form, workgroup;
+    uint32_t pattern, workgroup;
     bool operator<(const Member& other) const {
-      return std::tie(form, origin, workgroup) <
-             std::tie(other.form, other.origin, other.workgroup);
+      return std::tie(pattern, origin, workgroup) <
+             std::tie(other.pattern, other.origin, other.workgroup);
     }
   };
-  struct Forms {
+  struct Patterns {
     Interval bytes;
     Interner<Access> parts;
-    Interner<PlacedPart> forms;
+    Interner<PlacedPart> patterns;
     std::vector<Member> members;  // sorted
 
-    bool starts_team(std::vector<Member>::const_iterator at) const {
-      return at == members.begin() || at->form != (at - 1)->form || at->origin != (at - 1)->origin;
+    bool starts_class(std::vector<Member>::const_iterator at) const {
+      return at == members.begin() || at->pattern != (at - 1)->pattern ||
+             at->origin != (at - 1)->origin;
     }
   };
 
   const Program& program_;
-  std::vector<Forms> operands_;
+  std::vector<Patterns> operands_;
 };
 
 }  // namespace numaloc
