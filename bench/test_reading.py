@@ -9,10 +9,12 @@ import duckdb
 import orjson
 import pytest
 import simdjson
+from click.testing import CliRunner
 
 import numaloc
 from bench.big_log import KINDS, REPLICAS_IN_2_GB, reference_kernels, summary, write_log
 from bench.timing import race_seconds
+from numaloc.cli import cli
 from numaloc.support.units import format_bytes
 
 # The peak of a child that is forked from a large process starts at that process's size, so a small
@@ -93,18 +95,21 @@ def test_load_against_parsers(benchmark, report_ratio, kernels, log, name):
 @pytest.mark.parametrize("replicas_are", KINDS)
 def test_the_whole_analysis_against_orjson(benchmark, report_ratio, kernels, log, replicas_are):
     totals = write_log(log, kernels, REPLICAS_IN_2_GB, replicas_are)
-    command = [sys.executable, "-m", "numaloc", "analyze", "--no-simulate", log]
+    arguments = ["analyze", "--no-simulate", str(log)]
+    command = [sys.executable, "-m", "numaloc", *arguments]
     answer = json.loads(subprocess.check_output([*command, "--json"]))
     assert {dispatch["id"]: summary(dispatch) for dispatch in answer["dispatches"]} == totals
 
     peak_bytes = 1024 * int(subprocess.check_output([sys.executable, "-c", PEAK_KB, *command]))
 
+    # Both run in this process, after their imports, so neither pays for its start-up.
     def analyze():
-        subprocess.run(command, capture_output=True, check=True)
+        assert CliRunner().invoke(cli, arguments).exit_code == 0
 
     def parse():
         assert PEERS["orjson"](log) == records_in(totals)
 
+    analyze()
     seconds, peer_seconds = race_seconds(benchmark, analyze, parse)
     report_ratio(
         f"analyze 2 GB of replicated {replicas_are}",

@@ -28,19 +28,20 @@ void register_reader(py::module_& module, const char* name) {
 
 void register_nvidia(py::module_ module) {
   using sass::Header;
-  using sass::Launch;
+  using sass::ParsedDispatch;
   py::class_<Header>(module, "Header")
       .def_readonly("id", &Header::id)
       .def_property_readonly("kernel", [](const Header& header) { return to_str(header.kernel); })
+      .def_readonly("sm_version", &Header::sm_version)
       .def_readonly("warps", &Header::warps)
       .def_readonly("registers", &Header::registers)
       .def_readonly("shared_bytes", &Header::shared_bytes);
-  py::class_<Launch>(module, "Launch")
-      .def_readonly("header", &Launch::header)
-      .def_readonly("program", &Launch::program)
-      .def_readonly("flops", &Launch::flops)
-      .def_readonly("dropped_lanes", &Launch::dropped_lanes)
-      .def_readonly("caveats", &Launch::caveats);
+  py::class_<ParsedDispatch>(module, "ParsedDispatch")
+      .def_readonly("header", &ParsedDispatch::header)
+      .def_readonly("program", &ParsedDispatch::program)
+      .def_readonly("flops", &ParsedDispatch::flops)
+      .def_readonly("dropped_lanes", &ParsedDispatch::dropped_lanes)
+      .def_readonly("caveats", &ParsedDispatch::caveats);
   register_reader<accelsim::Reader>(module, "AccelSimReader");
   register_reader<nvbit::Reader>(module, "NvbitReader");
 }

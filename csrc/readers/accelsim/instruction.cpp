@@ -64,6 +64,10 @@ void find_registers(const std::vector<uint32_t>& destinations, const std::vector
     if (is_memory && at == 0) count = opcode.role == Role::kGlobal ? 2 : 1;
     instruction.used.add(sources[at], sources[at] % count == 0 ? count : 1);
   }
+  // No destination proves nothing, since tracers miss one that follows a predicate.
+  if (opcode.operation == Operation::kAtomic && instruction.written.meets(instruction.written)) {
+    instruction.opcode.modifiers.result_used = Known::kYes;
+  }
   // Compilers load constants with an HFMA2 of the zero register.
   if (sources.empty() && opcode.role == Role::kVector) instruction.opcode.flops = 0;
 }

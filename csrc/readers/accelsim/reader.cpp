@@ -14,14 +14,14 @@ void Reader::feed(std::string_view text) {
   // A number that was cut would still parse, so no other last line can be trusted.
   text = sass::trimmed(text);
   if (text == "#END_TB") return feed("#END_TB\n");
-  if (text.empty() || (state_.in_body && !state_.kernel)) return;
+  if (text.empty() || (state_.in_body && !state_.translator)) return;
   damage.note(++line_number_, "it is cut short");
   ends_mid_line_ = true;
 }
 
-std::vector<sass::Launch> Reader::finish() {
-  close_launch(ends_mid_line_);
-  return std::move(launches_);
+std::vector<sass::ParsedDispatch> Reader::finish() {
+  close_dispatch(ends_mid_line_);
+  return std::move(dispatches_);
 }
 
 const char* Reader::read_line(std::string_view text) {
@@ -35,7 +35,7 @@ const char* Reader::read_line(std::string_view text) {
     if (!state_.has_header) return nullptr;
     start_body();
   }
-  if (!state_.kernel) return nullptr;
+  if (!state_.translator) return nullptr;
   const bool may_be_pc = is_digit(text[0]) || ('a' <= text[0] && text[0] <= 'f');
   return may_be_pc && !text.starts_with("cl") ? read_instruction(text) : read_grouping(text);
 }
@@ -43,8 +43,8 @@ const char* Reader::read_line(std::string_view text) {
 const char* Reader::read_header(std::string_view text) {
   const size_t equals = text.find('=');
   const std::string_view key = sass::trimmed(text.substr(0, equals));
-  if (key == "kernel name" && state_.has_header) close_launch(false);
-  if (state_.in_body) return state_.kernel ? "it is not an instruction line" : nullptr;
+  if (key == "kernel name" && state_.has_header) close_dispatch(false);
+  if (state_.in_body) return state_.translator ? "it is not an instruction line" : nullptr;
   if (equals == text.npos) return nullptr;
 
   std::string_view value = sass::trimmed(text.substr(equals + 1));
@@ -63,6 +63,8 @@ const char* Reader::read_header(std::string_view text) {
     parsed = take_integer(value, header.shared_bytes);
   } else if (key == "nregs") {
     parsed = take_integer(value, header.registers);
+  } else if (key == "binary version") {
+    take_integer(value, header.sm_version);
   } else if (key == "shmem base_addr") {
     parsed = sass::take_hex_word(value, header.shared_base);
   } else if (key == "local mem base_addr") {
@@ -81,8 +83,8 @@ const char* Reader::read_grouping(std::string_view text) {
   if (take(text, "warp = ")) {
     const char* fault = close_warp();
     uint32_t warp;
-    state_.has_warp =
-        state_.block && take_integer(text, warp) && state_.kernel->select_warp(*state_.block, warp);
+    state_.has_warp = state_.block && take_integer(text, warp) &&
+                      state_.translator->select_warp(*state_.block, warp);
     return state_.has_warp ? fault : "its warp is not in the launch";
   }
   if (take(text, "thread block = ")) {
@@ -107,10 +109,10 @@ const char* Reader::read_instruction(std::string_view text) {
   state_.instructions_left -= state_.instructions_left > 0;
   if (state_.grouped && !state_.has_warp) return "it belongs to no warp";
   if (const char* fault = state_.parser.parse(text, !state_.grouped, line_)) return fault;
-  if (!state_.grouped && !state_.kernel->select_warp(line_.block, line_.warp)) {
+  if (!state_.grouped && !state_.translator->select_warp(line_.block, line_.warp)) {
     return "its warp is not in the launch";
   }
-  state_.kernel->execute(line_);
+  state_.translator->execute(line_);
   return nullptr;
 }
 
@@ -121,18 +123,18 @@ const char* Reader::close_warp() {
 }
 
 void Reader::start_body() {
-  sass::check_launch_count(++num_launches_);
+  sass::check_dispatch_count(++num_dispatches_);
   state_.in_body = true;
-  if (wants_(state_.header.id, state_.header.kernel)) state_.kernel.emplace(state_.header);
+  if (wants_(state_.header.id, state_.header.kernel)) state_.translator.emplace(state_.header);
 }
 
-void Reader::close_launch(bool cut_is_reported) {
+void Reader::close_dispatch(bool cut_is_reported) {
   if (state_.has_header && !state_.in_body) start_body();
-  if (state_.kernel) {
+  if (state_.translator) {
     if (state_.in_block && !cut_is_reported) {
       damage.note(line_number_, "the kernel is cut short there, inside a thread block");
     }
-    launches_.push_back(std::move(*state_.kernel).finish(!state_.grouped));
+    dispatches_.push_back(std::move(*state_.translator).finish(!state_.grouped));
   }
   state_ = State();
 }

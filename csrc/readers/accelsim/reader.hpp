@@ -1,7 +1,7 @@
 // Accel-Sim's kernel traces, raw or grouped, from tracer version 1.2 to 6.
 #pragma once
 
-#include "readers/accelsim/kernel.hpp"
+#include "readers/accelsim/translator.hpp"
 #include "readers/damage.hpp"
 
 namespace numaloc::accelsim {
@@ -13,13 +13,13 @@ class Reader {
 
   // Takes whole lines; only the last call's text may end without a newline.
   void feed(std::string_view text);
-  // The wanted launches, in file order.
-  std::vector<sass::Launch> finish();
+  // The wanted dispatches, in file order.
+  std::vector<sass::ParsedDispatch> finish();
 
   DamageTally damage;
 
  private:
-  // What is known about the launch being read.
+  // What is known about the dispatch being read.
   struct State {
     sass::Header header;
     bool has_header = false, in_body = false, grouped = false, in_block = false;
@@ -27,7 +27,7 @@ class Reader {
     bool has_warp = false;
     uint64_t instructions_left = 0;
     LineParser parser;
-    std::optional<Kernel> kernel;  // absent if it is not wanted
+    std::optional<Translator> translator;  // absent if it is not wanted
   };
 
   const char* read_line(std::string_view text);
@@ -36,15 +36,15 @@ class Reader {
   const char* read_instruction(std::string_view text);
   const char* close_warp();
   void start_body();
-  void close_launch(bool cut_is_reported);
+  void close_dispatch(bool cut_is_reported);
 
   sass::Wants wants_;
   State state_;
   Line line_;
   uint64_t line_number_ = 0;
-  size_t num_launches_ = 0;
+  size_t num_dispatches_ = 0;
   bool ends_mid_line_ = false;
-  std::vector<sass::Launch> launches_;
+  std::vector<sass::ParsedDispatch> dispatches_;
 };
 
 }  // namespace numaloc::accelsim

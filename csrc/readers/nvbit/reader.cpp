@@ -38,22 +38,23 @@ void Reader::feed(std::string_view text) {
   if (!ends_whole || read_line(text)) damage.note(++line_number_, "it is cut short");
 }
 
-std::vector<sass::Launch> Reader::finish() {
+std::vector<sass::ParsedDispatch> Reader::finish() {
   const uint64_t excess = launch_id_excess_.value_or(first_launch_id_ == 1);
-  std::vector<sass::Launch> launches;
+  std::vector<sass::ParsedDispatch> launches;
   for (Entry& entry : entries_) {
     if (!entry.claimed) {
       entry.header.id -= std::min(excess, entry.header.id);
-      if (wants_(entry.header.id, entry.header.kernel)) entry.kernel = std::make_unique<Kernel>();
+      if (wants_(entry.header.id, entry.header.kernel))
+        entry.accesses = std::make_unique<Accesses>();
     }
-    if (!entry.kernel) continue;
-    sass::LaunchBuilder& launch = entry.kernel->launch;
-    launch.header = entry.header;
-    sass::count(launch.caveats,
+    if (!entry.accesses) continue;
+    sass::DispatchBuilder& builder = entry.accesses->builder;
+    builder.header = entry.header;
+    sass::count(builder.caveats,
                 "launches have no LAUNCH line, so their names and grids are unknown",
                 !entry.announced);
-    launches.push_back(std::move(launch).finish({.grid = {}, .assume_waits = true}));
-    entry.kernel.reset();
+    launches.push_back(std::move(builder).finish({.grid = {}, .assume_waits = true}));
+    entry.accesses.reset();
   }
   return launches;
 }
@@ -70,7 +71,7 @@ const char* Reader::read_line(std::string_view text) {
 }
 
 const char* Reader::read_launch(std::string_view text) {
-  LaunchKey launch;
+  DispatchKey launch;
   sass::Header header;
   const char* fault = parse_launch(text, launch, header);
   // Even a damaged line ends the launch before it, where records carry no id.
@@ -91,11 +92,11 @@ const char* Reader::read_launch(std::string_view text) {
 }
 
 Reader::Entry& Reader::add_entry() {
-  sass::check_launch_count(entries_.size() + 1);
+  sass::check_dispatch_count(entries_.size() + 1);
   return entries_.emplace_back();
 }
 
-Reader::Entry& Reader::entry_of(const LaunchKey& launch) {
+Reader::Entry& Reader::entry_of(const DispatchKey& launch) {
   if (!launch.id) {
     // Records ahead of any Kernel line form a launch of their own.
     unnumbered_launches_ = std::max<uint64_t>(unnumbered_launches_, 1);
@@ -117,7 +118,7 @@ Reader::Entry& Reader::entry_of(const LaunchKey& launch) {
   entry = found ? announced->second : &add_entry();
   entry->claimed = true;
   entry->header.id = id;
-  if (wants_(id, entry->header.kernel)) entry->kernel = std::make_unique<Kernel>();
+  if (wants_(id, entry->header.kernel)) entry->accesses = std::make_unique<Accesses>();
   return *entry;
 }
 
@@ -125,11 +126,11 @@ const char* Reader::read_record(std::string_view text) {
   Record record;
   if (const char* fault = parse_record(text, record)) return fault;
   const Entry& entry = entry_of(record.launch);
-  if (!entry.kernel) return nullptr;
+  if (!entry.accesses) return nullptr;
   if (!entry.header.holds(record.block)) return "its thread block is outside the launch's grid";
   Lanes lanes;
   if (const char* fault = parse_lanes(record.addresses, lanes)) return fault;
-  add(*entry.kernel, record, classify(record.opcode), lanes);
+  add(*entry.accesses, record, classify(record.opcode), lanes);
   return nullptr;
 }
 
@@ -140,21 +141,22 @@ const sass::Opcode& Reader::classify(std::string_view name) {
 }
 
 // A block's warps are numbered as they first appear.
-Reader::Warp& Reader::warp_of(Kernel& kernel, const Record& record) {
+Reader::Warp& Reader::warp_of(Accesses& accesses, const Record& record) {
   const auto [x, y, z] = record.block;
-  const uint32_t id = kernel.slots.intern(std::array{x, y, z, record.slot});
-  if (id == kernel.warps.size()) {
-    const uint32_t block = kernel.blocks.intern(std::array{x, y, z, 0u});
-    if (block == kernel.warps_in_block.size()) kernel.warps_in_block.push_back(0);
-    const uint32_t wave = kernel.warps_in_block[block]++;
-    kernel.warps.push_back({kernel.launch.program.stream(record.block, wave)});
+  const uint32_t id = accesses.slots.intern(std::array{x, y, z, record.slot});
+  if (id == accesses.warps.size()) {
+    const uint32_t block = accesses.blocks.intern(std::array{x, y, z, 0u});
+    if (block == accesses.warps_in_block.size()) accesses.warps_in_block.push_back(0);
+    const uint32_t wave = accesses.warps_in_block[block]++;
+    accesses.warps.push_back({accesses.builder.program.stream(record.block, wave)});
   }
-  return kernel.warps[id];
+  return accesses.warps[id];
 }
 
-void Reader::add(Kernel& kernel, const Record& record, const sass::Opcode& opcode, Lanes& lanes) {
-  sass::LaunchBuilder& launch = kernel.launch;
-  Warp& warp = warp_of(kernel, record);
+void Reader::add(Accesses& accesses, const Record& record, const sass::Opcode& opcode,
+                 Lanes& lanes) {
+  sass::DispatchBuilder& builder = accesses.builder;
+  Warp& warp = warp_of(accesses, record);
   const std::span<Address> active(lanes.begin(), std::remove(lanes.begin(), lanes.end(), 0));
   if (opcode.role == Role::kAsyncCopy) {
     // The line for the destination comes first: an offset, or just past the start of a window.
@@ -165,25 +167,25 @@ void Reader::add(Kernel& kernel, const Record& record, const sass::Opcode& opcod
     } else {
       warp.awaits_copy_source = may_be_shared;
     }
-    launch.copy_destinations += warp.awaits_copy_source && first != 0;
+    builder.copy_destinations += warp.awaits_copy_source && first != 0;
     if (warp.awaits_copy_source) return;
   }
   if (!opcode.may_be_global()) {
     // Tiled kernels store what they load to shared memory, and may store nothing else for long.
     const bool stores = opcode.role == Role::kShared && writes(opcode.operation);
     if (stores && std::exchange(warp.loads_in_flight, false)) {
-      launch.program.append(warp.stream, {.kind = OpKind::kWait});
+      builder.program.append(warp.stream, {.kind = OpKind::kWait});
     }
-    return launch.pass_over(opcode, record.opcode, static_cast<uint32_t>(active.size()));
+    return builder.pass_over(opcode, record.opcode, static_cast<uint32_t>(active.size()));
   }
-  const auto op = launch.access(opcode, 0, record.pc, active);
+  const auto op = builder.access(opcode, 0, record.pc, active);
   if (!op) return;
   if (opcode.role == Role::kGeneric && opcode.operation != Operation::kAtomic) {
-    sass::count(launch.caveats,
+    sass::count(builder.caveats,
                 "took generic LD and ST for global, as mem_trace does not say where shared and "
                 "local memory lie");
   }
-  launch.program.append(warp.stream, *op);
+  builder.program.append(warp.stream, *op);
   warp.loads_in_flight |= reads(opcode.operation);
 }
 

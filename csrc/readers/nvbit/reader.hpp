@@ -16,7 +16,7 @@ class Reader {
   // Takes whole lines; only the last call's text may end without a newline.
   void feed(std::string_view text);
   // The wanted launches, with or without records. Ids are those that the records carry.
-  std::vector<sass::Launch> finish();
+  std::vector<sass::ParsedDispatch> finish();
 
   DamageTally damage;
 
@@ -26,8 +26,8 @@ class Reader {
     bool loads_in_flight = false;
     bool awaits_copy_source = false;
   };
-  struct Kernel {
-    sass::LaunchBuilder launch;
+  struct Accesses {
+    sass::DispatchBuilder builder;
     Interner<std::array<uint32_t, 4>> blocks, slots;
     std::vector<uint32_t> warps_in_block;
     std::vector<Warp> warps;
@@ -36,7 +36,7 @@ class Reader {
     sass::Header header;
     bool announced = false;  // by a LAUNCH line, whose id the header has until a record claims it
     bool claimed = false;
-    std::unique_ptr<Kernel> kernel = nullptr;  // absent if it is not wanted
+    std::unique_ptr<Accesses> accesses = nullptr;  // absent if it is not wanted
   };
   using Key = std::pair<uint64_t, uint64_t>;  // context and id
 
@@ -44,10 +44,11 @@ class Reader {
   const char* read_launch(std::string_view text);
   const char* read_record(std::string_view text);
   Entry& add_entry();
-  Entry& entry_of(const LaunchKey& launch);
+  Entry& entry_of(const DispatchKey& launch);
   const sass::Opcode& classify(std::string_view name);
-  static Warp& warp_of(Kernel& kernel, const Record& record);
-  static void add(Kernel& kernel, const Record& record, const sass::Opcode& opcode, Lanes& lanes);
+  static Warp& warp_of(Accesses& accesses, const Record& record);
+  static void add(Accesses& accesses, const Record& record, const sass::Opcode& opcode,
+                  Lanes& lanes);
 
   sass::Wants wants_;
   uint64_t line_number_ = 0;

@@ -59,7 +59,7 @@ bool take_thread_items(std::string_view text, Lanes& lanes) {
 
 }  // namespace
 
-const char* parse_launch(std::string_view text, LaunchKey& key, sass::Header& header) {
+const char* parse_launch(std::string_view text, DispatchKey& key, sass::Header& header) {
   constexpr const char* kFault = "its launch cannot be read";
   // A demangled name may hold the separator, so its end is found from the right.
   const bool numbered = take(text, "MEMTRACE: CTX ");

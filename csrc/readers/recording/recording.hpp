@@ -46,33 +46,33 @@ struct WaveHistory {
       : first(sighting), last(sighting), first_site(site_bit), last_site(site_bit) {}
 
   void append(const WaveHistory& later) {
-    constexpr uint64_t kPauseCycles = uint64_t{1} << 19;
+    constexpr uint64_t kStallCycles = uint64_t{1} << 19;
     if (later.first.timestamp < last.timestamp || later.first.die != last.die ||
         later.first.compute_unit != last.compute_unit) {
       sites_after_breaks |= later.first_site;
-    } else if (later.first.timestamp - last.timestamp >= kPauseCycles) {
-      sites_before_pauses |= last_site;
-      sites_after_pauses |= later.first_site;
+    } else if (later.first.timestamp - last.timestamp >= kStallCycles) {
+      sites_before_stalls |= last_site;
+      sites_after_stalls |= later.first_site;
     }
     sites_after_breaks |= later.sites_after_breaks;
-    sites_before_pauses |= later.sites_before_pauses;
-    sites_after_pauses |= later.sites_after_pauses;
+    sites_before_stalls |= later.sites_before_stalls;
+    sites_after_stalls |= later.sites_after_stalls;
     last = later.last;
     last_site = later.last_site;
   }
 
-  // A wave also pauses, at any site, while the tracer's buffer is full. So pauses count only if
+  // A wave also stalls, at any site, while the tracer's buffer is full. So stalls count only if
   // every one leads from the wave's end to its start.
   bool restarted() const {
     return (sites_after_breaks & first_site) ||
-           (first_site != last_site && sites_before_pauses == last_site &&
-            sites_after_pauses == first_site);
+           (first_site != last_site && sites_before_stalls == last_site &&
+            sites_after_stalls == first_site);
   }
 
   Sighting first, last;
   uint64_t first_site = 0, last_site = 0;
   uint64_t sites_after_breaks = 0;  // where it moved, or its clock went back
-  uint64_t sites_before_pauses = 0, sites_after_pauses = 0;
+  uint64_t sites_before_stalls = 0, sites_after_stalls = 0;
 };
 
 enum DropReason { kLds, kScratch, kBelow4Gb, kOutside, kPhantom, kNumDropReasons };

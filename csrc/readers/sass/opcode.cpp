@@ -100,6 +100,82 @@ uint32_t matrix_flops(std::string_view name, std::string_view suffixes) {
   return 0;
 }
 
+// Whether one of the space-separated `wanted` is among the suffixes.
+bool has_any(std::string_view suffixes, std::string_view wanted) {
+  while (!suffixes.empty()) {
+    const std::string_view suffix = take_until(suffixes, '.');
+    for (std::string_view rest = wanted; !rest.empty();) {
+      if (take_until(rest, ' ') == suffix) return true;
+    }
+  }
+  return false;
+}
+
+// Of two input types, the wider.
+MatrixType matrix_type(std::string_view name, std::string_view suffixes) {
+  using enum MatrixType;
+  switch (name[0]) {
+    case 'D':
+      return kFp64;
+    case 'H':
+      return has_any(suffixes, "TF32") ? kTf32 : has_any(suffixes, "BF16") ? kBf16 : kFp16;
+    case 'I':
+      return has_any(suffixes, "S4 U4") ? kUnknown : kInt8;
+    case 'Q':
+      if (has_any(suffixes, "E4M3 E5M2")) return kFp8;
+      return has_any(suffixes, "E3M2 E2M3") ? kFp6 : has_any(suffixes, "E2M1") ? kFp4 : kUnknown;
+    case 'O':
+      return kFp4;
+    default:
+      return kUnknown;
+  }
+}
+
+// Since Volta, ptxas turns PTX's cache modifiers into scopes: ld.cg and ld.relaxed.gpu are both
+// LDG.STRONG.GPU. Acquire and release are fences beside it, so a strong access has no known
+// ordering. Older chips spell the modifiers as PTX does.
+Modifiers modifiers_of(const Opcode& opcode, std::string_view name, std::string_view suffixes) {
+  const auto has = [&](std::string_view wanted) { return has_any(suffixes, wanted); };
+  const bool is_read = opcode.operation == Operation::kRead;
+  const bool is_copy = opcode.role == Role::kAsyncCopy || opcode.is_bulk();
+  Modifiers found = {.to_lds = is_read && is_copy ? Known::kYes : Known::kNo};
+  if (has("STRONG")) {
+    found.scope = has("SYS")      ? Scope::kSystem
+                  : has("GPU")    ? Scope::kDevice
+                  : has("SM CTA") ? Scope::kWorkgroup
+                                  : Scope::kUnknown;
+  }
+  if (opcode.operation == Operation::kAtomic) {
+    found.atomic_kind = has("CAS CAST") ? AtomicKind::kCompareAndSwap
+                        : has("EXCH")   ? AtomicKind::kExchange
+                                        : AtomicKind::kReduction;
+    if (!name.starts_with("ATOM")) found.result_used = Known::kNo;
+    return found;
+  }
+  if (!has("STRONG MMIO CV WT")) {
+    found.scope = Scope::kNone;
+    found.ordering = Ordering::kPlain;
+  }
+  // A TMA transfer takes its cache hint from a register.
+  if (opcode.is_bulk()) return found;
+
+  using enum CachePolicy;
+  if (found.scope == Scope::kSystem || has("MMIO CV WT")) {
+    found.cache_policy = is_read ? kCv : kWt;
+  } else if (found.scope == Scope::kDevice || has("CG BYPASS")) {
+    found.cache_policy = kCg;
+  } else if (found.scope == Scope::kWorkgroup || is_copy) {
+    found.cache_policy = is_read ? kCa : kWb;
+  } else {
+    found.cache_policy = has("EF LU CS") ? kCs : kDefault;
+  }
+  found.eviction = has("EF LU CS") ? Eviction::kFirst
+                   : has("EL")     ? Eviction::kLast
+                   : has("NA EU")  ? Eviction::kUnknown
+                                   : Eviction::kNormal;
+  return found;
+}
+
 }  // namespace
 
 bool is_opcode(std::string_view text) {
@@ -118,12 +194,19 @@ Opcode classify(std::string_view text) {
 
   Opcode opcode = known->second;
   opcode.width_bytes = name.starts_with('D') ? 8 : width_bytes(suffixes);
-  if (opcode.role == Role::kMatrix) opcode.flops = matrix_flops(name, suffixes);
+  if (opcode.role == Role::kMatrix) {
+    opcode.flops = matrix_flops(name, suffixes);
+    opcode.matrix_type = matrix_type(name, suffixes);
+    opcode.matrix_kind = name.ends_with("GMMA") ? MatrixKind::kWarpgroup : MatrixKind::kWave;
+  }
   if (text.starts_with("BAR.ARV")) opcode.role = Role::kScalar;
   if (text.starts_with("SYNCS.PHASECHK")) opcode.role = Role::kAwaitPhase;
   // A bulk copy names its destination, then its source: G is global and S is shared.
   if (text.starts_with("UBLKCP.G")) opcode.operation = Operation::kWrite;
   if (name.starts_with("UBLK") && suffixes.starts_with("S.S")) opcode.role = Role::kBulkOther;
+  if (opcode.may_be_global() || opcode.is_bulk()) {
+    opcode.modifiers = modifiers_of(opcode, name, suffixes);
+  }
   return opcode;
 }
 

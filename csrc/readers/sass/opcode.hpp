@@ -30,11 +30,24 @@ enum class Role : uint8_t {
   kAwaitPhase,    // waits at an mbarrier
 };
 
+// What a memory instruction's suffixes say about it. The fields are those of Site.
+struct Modifiers {
+  CachePolicy cache_policy = {};
+  Eviction eviction = {};
+  Scope scope = {};
+  Ordering ordering = {};
+  AtomicKind atomic_kind = {};
+  Known result_used = {}, to_lds = {};
+};
+
 struct Opcode {
   Role role = Role::kVector;
   Operation operation = Operation::kRead;
   uint32_t width_bytes = kRegisterBytes;  // per lane
   uint32_t flops = 0;                     // per warp for kMatrix, else per lane
+  Modifiers modifiers = {};
+  MatrixType matrix_type = {};
+  MatrixKind matrix_kind = {};
 
   bool may_be_global() const {
     return role == Role::kGlobal || role == Role::kGeneric || role == Role::kAsyncCopy;
@@ -46,5 +59,11 @@ struct Opcode {
 bool is_opcode(std::string_view text);
 
 Opcode classify(std::string_view text);
+
+// For a fact about several instructions, which becomes unknown if they disagree.
+template <class Fact>
+void keep_if_equal(Fact& fact, Fact other) {
+  if (fact != other) fact = Fact::kUnknown;
+}
 
 }  // namespace numaloc::sass

@@ -6,11 +6,12 @@ from numaloc._core.trace import Program
 class Header:
     id: int
     kernel: str
+    sm_version: int
     warps: int
     registers: int
     shared_bytes: int
 
-class Launch:
+class ParsedDispatch:
     header: Header
     program: Program
     flops: int | None
@@ -21,7 +22,7 @@ class _Reader:
     damage: DamageTally
     def __init__(self, wants: Callable[[int, str], bool], /) -> None: ...
     def feed(self, lines: bytes | memoryview, /) -> None: ...
-    def finish(self) -> list[Launch]: ...
+    def finish(self) -> list[ParsedDispatch]: ...
 
 class AccelSimReader(_Reader): ...
 class NvbitReader(_Reader): ...

@@ -14,7 +14,7 @@ _BATCHES_PER_THREAD = 16
 
 
 @dataclass(frozen=True)
-class Launch:
+class RecordedDispatch:
     id: int
     kernel: str
     recording: Recording
@@ -22,18 +22,18 @@ class Launch:
 
 
 def assemble_all(
-    launches: Sequence[Launch], drop_phantoms: bool, threads: int | None
+    recorded: Sequence[RecordedDispatch], drop_phantoms: bool, threads: int | None
 ) -> list[Assembly]:
     """Empties the recordings. A serving trace has many small ones, so threads take batches."""
 
-    def assemble(batch: Sequence[Launch], progress: Progress) -> list[Assembly]:
+    def assemble(batch: Sequence[RecordedDispatch], progress: Progress) -> list[Assembly]:
         assemblies = [each.recording.assemble(drop_phantoms, each.grid, progress) for each in batch]
         progress.advance(len(batch))
         return assemblies
 
-    size = len(launches) // (_BATCHES_PER_THREAD * thread_count(threads)) + 1
-    batches = [launches[at : at + size] for at in range(0, len(launches), size)]
-    done = run_all(assemble, batches, label="finding loops", total=len(launches), threads=threads)
+    size = len(recorded) // (_BATCHES_PER_THREAD * thread_count(threads)) + 1
+    batches = [recorded[at : at + size] for at in range(0, len(recorded), size)]
+    done = run_all(assemble, batches, label="finding loops", total=len(recorded), threads=threads)
     return [assembly for batch in done for assembly in batch]
 
 
@@ -42,16 +42,19 @@ def dropped_lanes(assembly: Assembly) -> dict[str, int]:
     return {reason: lanes for reason, lanes in counts if lanes}
 
 
-def to_dispatch(launch: Launch, assembly: Assembly, lanes_per_wave: int = 64) -> Dispatch | None:
+def to_dispatch(
+    recorded: RecordedDispatch, assembly: Assembly, lanes_per_wave: int = 64
+) -> Dispatch | None:
     """None if no lane was left."""
     program = assembly.take_program()
     if program is None:
         return None
     return Dispatch(
-        launch.id,
-        launch.kernel,
+        recorded.id,
+        recorded.kernel,
         program,
         resources=Resources(assembly.waves_per_workgroup, lanes_per_wave),
         timing_assumed=True,
         dropped_lanes=dropped_lanes(assembly),
+        origin="log",
     )

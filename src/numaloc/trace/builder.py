@@ -13,7 +13,7 @@ from numaloc._core.readers import MAX_DISPATCHES
 from numaloc._core.recording import Recording
 from numaloc.errors import InputError, LimitError
 from numaloc.support.files import StrPath
-from numaloc.trace.assembly import UNKNOWN_KERNEL, Launch, assemble_all, to_dispatch
+from numaloc.trace.assembly import UNKNOWN_KERNEL, RecordedDispatch, assemble_all, to_dispatch
 from numaloc.trace.columns import lanes_and_offsets, operation_codes, record_column, whole_numbers
 from numaloc.trace.model import Operand, Trace
 from numaloc.trace.refinement import Refinement
@@ -103,7 +103,7 @@ class TraceBuilder:
         grid: Sequence[int] | None = None,
         flops: int | None = None,
     ) -> None:
-        """State what is known of a launch. Without a grid, each extent is the largest index + 1."""
+        """State what is known of a dispatch. With no grid, an extent is the largest index + 1."""
         id = int(whole_numbers("dispatch", dispatch, 0, 2**63 - 1))
         known: dict[str, Any] = {} if kernel is None else {"kernel": str(kernel)}
         if flops is not None:
@@ -124,12 +124,14 @@ class TraceBuilder:
         refine = Refinement(operands=operands)
         with self._lock:
             pending = sorted(self._pending.items())
-            launches = [Launch(id, at.kernel, at.recording.copy(), at.grid) for id, at in pending]
-        assemblies = assemble_all(launches, self._filter_lanes, threads)
+            recorded = [
+                RecordedDispatch(id, at.kernel, at.recording.copy(), at.grid) for id, at in pending
+            ]
+        assemblies = assemble_all(recorded, self._filter_lanes, threads)
         dispatches = tuple(
             replace(dispatch, flops=known.flops)
-            for (_, known), launch, assembly in zip(pending, launches, assemblies, strict=True)
-            if (dispatch := to_dispatch(launch, assembly, self._lanes_per_wave))
+            for (_, known), each, assembly in zip(pending, recorded, assemblies, strict=True)
+            if (dispatch := to_dispatch(each, assembly, self._lanes_per_wave))
         )
         if not dispatches:
             raise InputError("the TraceBuilder holds no access to global memory; add some first")

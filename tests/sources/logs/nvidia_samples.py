@@ -117,7 +117,7 @@ def steps_of(dispatch):
 
     def describe(op):
         if op["kind"] == OpKind.COMPUTE:
-            return columns["works"][op["argument"]].tolist()
+            return columns["works"][op["argument"]].tolist()[:3]
         if op["kind"] == OpKind.ACCESS:
             return {1: "read", 2: "write", 3: "atomic"}[columns["sites"]["operation"][op["site"]]]
         return f"wait {op['argument']}" if op["kind"] == OpKind.WAIT else "barrier"

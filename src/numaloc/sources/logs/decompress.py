@@ -1,9 +1,13 @@
 """gzip, zstd and xz, recognised by their first bytes and unpacked a bounded piece at a time."""
 
 import io
+import lzma
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+
+import zstandard
+from isal import isal_zlib
 
 _ZSTD_MAX_WINDOW_BYTES = 1 << 31  # what `zstd --long=31` writes
 
@@ -35,21 +39,15 @@ def _unpack_frames(
 
 
 def _gzip(packed: io.BufferedReader) -> Iterator[bytes]:
-    from isal import isal_zlib
-
     new_frame = partial(isal_zlib.decompressobj, wbits=16 + isal_zlib.MAX_WBITS)
     return _unpack_frames(packed, new_frame, isal_zlib.error, 64 << 10)
 
 
 def _xz(packed: io.BufferedReader) -> Iterator[bytes]:
-    import lzma
-
     return _unpack_frames(packed, lzma.LZMADecompressor, lzma.LZMAError, 16 << 10)
 
 
 def _zstd(packed: io.BufferedReader) -> Iterator[bytes]:
-    import zstandard
-
     decompressor = zstandard.ZstdDecompressor(max_window_size=_ZSTD_MAX_WINDOW_BYTES)
     return _unpack_frames(packed, decompressor.decompressobj, zstandard.ZstdError, 4 << 10)
 

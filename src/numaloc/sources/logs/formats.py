@@ -1,29 +1,22 @@
-"""The table of trace formats. A format is a module here, a signature and one entry below."""
+"""The table of trace formats. A format is a module here and one entry below."""
 
 import codecs
-import importlib
-from collections.abc import Callable
 from typing import Protocol
 
 from numaloc.errors import InputError
-from numaloc.sources.logs import signatures
+from numaloc.sources.logs import accelsim, kernelslist, nloc, nvbit, omniprobe
 from numaloc.sources.logs.reading import NotATraceError, ReadOptions
 from numaloc.sources.logs.source import Source
 from numaloc.trace.model import Trace
 
 
 class Reader(Protocol):
+    def recognises(self, head: bytes) -> bool: ...
     def read(self, source: Source, options: ReadOptions) -> Trace: ...
 
 
-# By module, and tried in order. Omniprobe is last, since it takes any text.
-FORMATS: dict[str, Callable[[bytes], bool]] = {
-    "nloc": signatures.is_nloc,
-    "accelsim": signatures.is_accelsim,
-    "kernelslist": signatures.is_kernelslist,
-    "nvbit": signatures.is_nvbit,
-    "omniprobe": signatures.may_be_omniprobe,
-}
+# Tried in order. Omniprobe is last, since it takes any text.
+READERS: tuple[Reader, ...] = (nloc, accelsim, kernelslist, nvbit, omniprobe)
 
 _CONTAINERS = {"zip": (0, b"PK\x03\x04"), "bzip2": (0, b"BZh9"), "tar": (257, b"ustar")}
 
@@ -37,9 +30,9 @@ def reader_of(source: Source) -> Reader:
     for kind, (offset, magic) in _CONTAINERS.items():
         if head.startswith(magic, offset):
             raise NotATraceError(f"{name} is a {kind} archive; unpack it first")
-    for module, recognises in FORMATS.items():
-        if recognises(head):
-            return importlib.import_module(f"numaloc.sources.logs.{module}")
+    for reader in READERS:
+        if reader.recognises(head):
+            return reader
     raise NotATraceError(
         f"{name} is a binary file, not a trace; numaloc reads Omniprobe, Accel-Sim and NVBit logs "
         "(plain, gzip, zstd or xz) and .nloc files"

@@ -11,7 +11,7 @@ from numaloc._core import Progress
 from numaloc._core.trace import ADDRESS_LIMIT
 from numaloc.errors import InputError
 from numaloc.sources.logs import accelsim
-from numaloc.sources.logs.nvidia import Launches
+from numaloc.sources.logs.nvidia import ParsedLog
 from numaloc.sources.logs.reading import ReadOptions, archive_warnings, natural_order
 from numaloc.sources.logs.source import Source, open_source
 from numaloc.support.progress import run_all
@@ -19,8 +19,15 @@ from numaloc.support.units import plural, printable
 from numaloc.trace.model import Operand, Selection, Trace
 from numaloc.trace.operands_file import OperandIndex
 
-_KERNEL_FILE = re.compile(r"(?P<launch>kernel[^/]*?)\.trace[gz]?(?:\.(?:xz|gz|zst))?")
+_KERNEL_FILE = re.compile(r"(?P<stem>kernel[^/]*?)\.trace[gz]?(?:\.(?:xz|gz|zst))?")
 _BUFFER = re.compile(r"(MemcpyHtoD|cudaMalloc)\w*, *(0x[0-9a-fA-F]{1,16}), *([0-9]{1,20})(?:,.*)?")
+_FIRST_LINE = re.compile(
+    rb"\s*+(?:#.*+\s*+)*+(?:(?:Memcpy|cudaMalloc)\w*, *0x|(?:\./)?kernel\S*\.trace)"
+)
+
+
+def recognises(head: bytes) -> bool:
+    return _FIRST_LINE.match(head) is not None
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
@@ -44,8 +51,8 @@ def read_folder(folder: Path, options: ReadOptions) -> Trace | None:
     for path in run.lists:
         with open_source(path) as source:
             run.add_list(source)
-    for launch in run.files:
-        run.launches.setdefault(launch, ())
+    for stem in run.files:
+        run.stems.setdefault(stem, ())
     return run.read(str(folder))
 
 
@@ -76,13 +83,13 @@ class _Buffers:
 
 
 class _Run:
-    """The launches to read, each once, however many lists name it and in however many forms."""
+    """The dispatches to read, each once, however many lists name it and in however many forms."""
 
     def __init__(self, folder: Path, options: ReadOptions) -> None:
         self._options = options
         self._buffer_names: dict[tuple[int, int], str] = {}
         self._warnings: list[str] = []
-        self.launches: dict[str, tuple[Operand, ...]] = {}
+        self.stems: dict[str, tuple[Operand, ...]] = {}
         self.files: dict[str, list[Path]] = defaultdict(list)
         self._listed_names: set[str] = set()
         paths = sorted(
@@ -90,7 +97,7 @@ class _Run:
         )
         for path in paths:
             if match := _KERNEL_FILE.fullmatch(path.name):
-                self.files[match["launch"]].append(path)
+                self.files[match["stem"]].append(path)
         lists = [path for path in paths if path.name.startswith("kernelslist")]
         self.lists = sorted(lists, key=lambda path: path.suffix != ".g")
 
@@ -100,7 +107,7 @@ class _Run:
         for number, text in enumerate(source.read_all().decode(errors="replace").splitlines(), 1):
             line = text.strip().removeprefix("./")
             if match := _KERNEL_FILE.fullmatch(line):
-                self.launches.setdefault(match["launch"], buffers.snapshot())
+                self.stems.setdefault(match["stem"], buffers.snapshot())
                 self._listed_names.add(line)
             elif (match := _BUFFER.fullmatch(line)) and (
                 int(match[2], 16) + int(match[3]) <= ADDRESS_LIMIT
@@ -114,16 +121,16 @@ class _Run:
             self._warnings.append(self._warning(fault))
 
     def read(self, name: str) -> Trace:
-        if not self.launches and self._warnings:
+        if not self.stems and self._warnings:
             raise InputError(f"{self._warnings[0]}; list files of its own folder, by name alone")
-        if not self.launches:
+        if not self.stems:
             raise InputError(
                 f"{name} names no kernel, so the application launched none while it was traced; "
                 "check the tracer's kernel range (DYNAMIC_KERNEL_*) and trace it again"
             )
-        chosen = {launch: self._best_file(launch) for launch in self.launches}
-        files = [(path, self.launches[launch]) for launch, path in chosen.items() if path]
-        if missing := [launch for launch, path in chosen.items() if path is None]:
+        chosen = {stem: self._best_file(stem) for stem in self.stems}
+        files = [(path, self.stems[stem]) for stem, path in chosen.items() if path]
+        if missing := [stem for stem, path in chosen.items() if path is None]:
             fault = f"{name}: the trace of {printable(missing[0])} is missing or empty"
             fault += f", like {plural(len(missing) - 1, 'other')}" * (len(missing) > 1)
             if not files:
@@ -136,7 +143,7 @@ class _Run:
             total=sum(path.stat().st_size for path, _ in files),
             threads=self._options.threads,
         )
-        whole = Launches(warnings=self._warnings)
+        whole = ParsedLog(warnings=self._warnings)
         for part in parts:
             whole.extend(part)
         if not whole.dispatches and self._options.selection == Selection():
@@ -149,20 +156,20 @@ class _Run:
             raise InputError(f"{fault}. Without --strict it is left out with a warning")
         return f"{fault}; left out"
 
-    def _best_file(self, launch: str) -> Path | None:
+    def _best_file(self, stem: str) -> Path | None:
         """The listed one; else grouped before raw, which is larger and needs more memory."""
         return min(
-            (path for path in self.files.get(launch, ()) if path.stat().st_size),
+            (path for path in self.files.get(stem, ()) if path.stat().st_size),
             key=lambda path: (path.name not in self._listed_names, ".trace" in path.suffixes),
             default=None,
         )
 
-    def _read_file(self, file: tuple[Path, tuple[Operand, ...]], progress: Progress) -> Launches:
+    def _read_file(self, file: tuple[Path, tuple[Operand, ...]], progress: Progress) -> ParsedLog:
         path, buffers = file
         with open_source(path) as source:
             if not accelsim.is_wanted(source, self._options.selection):
                 progress.advance(source.size_bytes or 0)
-                return Launches()
+                return ParsedLog()
             found = accelsim.read_kernel(source, self._options, progress)
             found.warnings[:0] = archive_warnings(source, self._options.strict)
         if not found.dispatches:

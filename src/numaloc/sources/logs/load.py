@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from numaloc.errors import InputError
-from numaloc.sources.logs import omniprobe
+from numaloc.sources.logs import kernelslist, omniprobe
 from numaloc.sources.logs.formats import reader_of
 from numaloc.sources.logs.reading import (
     NotATraceError,
@@ -87,8 +87,6 @@ def read_folder(
     options: ReadOptions,
     read_files: Callable[[list[Path], ReadOptions], list[Trace | None]] = _read_each,
 ) -> Trace:
-    from numaloc.sources.logs import kernelslist
-
     with reading(str(folder)):
         files = sorted((path for path in folder.iterdir() if path.is_file()), key=natural_order)
     if (trace := kernelslist.read_folder(folder, options)) is not None:

@@ -1,10 +1,10 @@
-"""What the Accel-Sim and NVBit readers share: from their launches to a Trace."""
+"""What the Accel-Sim and NVBit readers share: from what they parsed to a Trace."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from numaloc._core.nvidia import AccelSimReader, Launch, NvbitReader
+from numaloc._core.nvidia import AccelSimReader, NvbitReader, ParsedDispatch
 from numaloc.errors import InputError, LimitError
 from numaloc.sources.logs.reading import ReadOptions, damage_warnings
 from numaloc.support.units import plural, printable
@@ -15,20 +15,20 @@ _MAX_LISTED = 5
 
 
 @dataclass
-class Launches:
+class ParsedLog:
     """What has been read from one file or from many."""
 
     dispatches: list[Dispatch] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     caveats: Counter[str] = field(default_factory=Counter)
 
-    def extend(self, later: "Launches") -> None:
+    def extend(self, later: "ParsedLog") -> None:
         self.dispatches += later.dispatches
         self.warnings += later.warnings
         self.caveats += later.caveats
 
     def to_trace(self, name: str) -> Trace:
-        """Launches with no global access are left out. If all are, that is an error."""
+        """Dispatches with no global access are left out. If all are, that is an error."""
         warnings = self.warnings + [
             f"{name}: {caveat} ({count:,} in all)" for caveat, count in self.caveats.items()
         ]
@@ -50,37 +50,39 @@ class Launches:
         return Trace(busy, name, tuple(warnings))
 
 
-def read_launches(
+def parse_log(
     reader: AccelSimReader | NvbitReader,
     chunks: Iterable[bytes | memoryview],
     name: str,
     options: ReadOptions,
-) -> Launches:
+) -> ParsedLog:
     try:
         for chunk in chunks:
             reader.feed(chunk)
             if options.strict and reader.damage.count:
                 break
-        launches = reader.finish()
+        parsed = reader.finish()
     except LimitError as error:
         raise LimitError(f"{name}: {error}") from error
-    found = Launches(warnings=damage_warnings(name, reader.damage, options.strict))
-    for launch in launches:
-        found.dispatches.append(_dispatch_of(launch))
-        found.caveats.update(launch.caveats)
+    found = ParsedLog(warnings=damage_warnings(name, reader.damage, options.strict))
+    for each in parsed:
+        found.dispatches.append(_dispatch_of(each))
+        found.caveats.update(each.caveats)
     return found
 
 
-def _dispatch_of(launch: Launch) -> Dispatch:
-    header = launch.header
+def _dispatch_of(parsed: ParsedDispatch) -> Dispatch:
+    header = parsed.header
     return Dispatch(
         id=header.id,
         kernel=header.kernel,
-        program=launch.program,
+        program=parsed.program,
         resources=Resources(header.warps, _WARP_LANES, header.registers, header.shared_bytes),
-        flops=launch.flops,
-        timing_assumed=launch.flops is None,
-        dropped_lanes=launch.dropped_lanes,
+        flops=parsed.flops,
+        timing_assumed=parsed.flops is None,
+        dropped_lanes=parsed.dropped_lanes,
+        target=f"sm_{header.sm_version}" if header.sm_version else None,
+        origin="log",
     )
 
 

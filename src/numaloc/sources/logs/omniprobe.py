@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import starmap
@@ -29,6 +30,11 @@ class LogPart:
 
     log: Log
     size_bytes: int
+
+
+def recognises(head: bytes) -> bool:
+    """Any text: records can follow any amount of console output."""
+    return b"\0" not in head[:1024] or b'"block_idx_x"' in head
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
@@ -97,8 +103,6 @@ def _scan_chunks(
     chunks: Iterable[memoryview], options: ReadOptions, threads: int
 ) -> Generator[LogPart, None, None]:
     """Runs a little ahead of the caller. A chunk takes milliseconds, so Ctrl-C waits for little."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     running: deque[Future[LogPart]] = deque()
     pool, wants = ThreadPoolExecutor(threads), _wanted(options)
     try:

@@ -8,7 +8,13 @@ from numaloc._core.recording import Assembly
 from numaloc.errors import InputError
 from numaloc.sources.logs.reading import NotATraceError, ReadOptions, damage_warnings
 from numaloc.support.units import plural
-from numaloc.trace.assembly import UNKNOWN_KERNEL, Launch, assemble_all, dropped_lanes, to_dispatch
+from numaloc.trace.assembly import (
+    UNKNOWN_KERNEL,
+    RecordedDispatch,
+    assemble_all,
+    dropped_lanes,
+    to_dispatch,
+)
 from numaloc.trace.model import Trace
 
 _COMMAND = "`omniprobe -i -a AddressLogger -t json -l FILE -- APP`"
@@ -21,31 +27,31 @@ def to_trace(log: Log, name: str, options: ReadOptions, head: bytes) -> Trace:
     if not found or not log.json_records:
         raise _why_no_records(log, name, head)
     warnings = damage_warnings(name, log.damage, options.strict)
-    launches = [
-        Launch(id, kernel or UNKNOWN_KERNEL, recording)
+    recorded = [
+        RecordedDispatch(id, kernel or UNKNOWN_KERNEL, recording)
         for id, kernel, recording in found
         if recording is not None
     ]
-    assemblies = assemble_all(launches, drop_phantoms=True, threads=options.threads)
-    dispatches = list(map(to_dispatch, launches, assemblies))
-    if launches and not any(dispatches):
+    assemblies = assemble_all(recorded, drop_phantoms=True, threads=options.threads)
+    dispatches = list(map(to_dispatch, recorded, assemblies))
+    if recorded and not any(dispatches):
         dropped = sum((Counter(dropped_lanes(each)) for each in assemblies), Counter[str]())
         counts = ", ".join(f"{lanes:,} {reason}" for reason, lanes in dropped.items())
         raise InputError(
             f"{name} has no access to global memory, whose addresses run from 2^32 to 2^47 "
             f"(lanes left out: {counts or 'all damaged'}); trace a kernel that has some"
         )
-    empty = [launch.id for launch, kept in zip(launches, dispatches, strict=True) if kept is None]
+    empty = [each.id for each, kept in zip(recorded, dispatches, strict=True) if kept is None]
     kernels_by_id = Counter(id for id, _, _ in found)
-    reused = sorted({launch.id for launch in launches if kernels_by_id[launch.id] > 1})
+    reused = sorted({each.id for each in recorded if kernels_by_id[each.id] > 1})
     findings = {
         "left out, with no access to global memory": empty,
         "one id names several kernels, so runs were appended to one log; the kernels are kept "
         "apart. Delete the log before each run": reused,
     }
-    for launch, assembly in zip(launches, assemblies, strict=True):
+    for each, assembly in zip(recorded, assemblies, strict=True):
         for finding in _findings(assembly):
-            findings.setdefault(finding, []).append(launch.id)
+            findings.setdefault(finding, []).append(each.id)
     warnings += [f"{name}, {_listed(ids)}: {finding}" for finding, ids in findings.items() if ids]
     return Trace(tuple(filter(None, dispatches)), name, tuple(warnings))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from numaloc._core import Progress
 from numaloc.errors import InputError, LimitError
@@ -91,6 +91,12 @@ class Source:
 
     def read_all(self) -> bytes:
         return self._extend(self._unread, sys.maxsize)
+
+    def open_seekable(self) -> BinaryIO:
+        """For the formats with an index. They are small, so a pipe or archive is held in memory."""
+        if self.path is None or self.compressed:
+            return io.BytesIO(self.read_all())
+        return self.path.open("rb")
 
     def chunks(
         self, progress: Progress | None = None, cut: Callable[[bytes], int] = after_last_line

@@ -10,7 +10,6 @@ import zstandard
 
 from numaloc._core import Progress
 from numaloc.errors import InputError
-from numaloc.sources.logs.seekable import open_seekable
 from numaloc.sources.logs.source import CHUNK_BYTES, Source
 
 _HEADER = re.compile(rb"(?:(?:[-#][^\n\0]*)?\n)+\0")
@@ -26,7 +25,7 @@ def grouped_text(source: Source, progress: Progress | None) -> Iterator[bytes]:
     """The text of the equivalent .traceg file, in chunks of whole lines."""
     header = source.head[: source.head.index(0)]
     pieces, size_bytes, reported_bytes = [header], 0, 0
-    with open_seekable(source) as stream:
+    with source.open_seekable() as stream:
         stream.seek(len(header) + 1)
         try:
             for piece in _blocks(stream):

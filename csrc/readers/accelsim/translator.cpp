@@ -1,4 +1,4 @@
-#include "readers/accelsim/kernel.hpp"
+#include "readers/accelsim/translator.hpp"
 
 #include <utility>
 
@@ -13,11 +13,23 @@ using sass::Role;
 // Loops are rolled up as the file is read, so that a long kernel does not fill memory.
 constexpr size_t kMaxUnfoldedOps = 2048;
 
+// A compute op that mixes types or kinds has no one type or kind.
+void add_matrix_work(const sass::Opcode& opcode, Work& work) {
+  if (opcode.flops == 0) return;
+  if (work.matrix_flops == 0) {
+    work.matrix_type = opcode.matrix_type;
+    work.matrix_kind = opcode.matrix_kind;
+  }
+  sass::keep_if_equal(work.matrix_type, opcode.matrix_type);
+  sass::keep_if_equal(work.matrix_kind, opcode.matrix_kind);
+  work.matrix_flops += opcode.flops;
+}
+
 }  // namespace
 
-bool Kernel::select_warp(const Grid& block, uint32_t warp) {
+bool Translator::select_warp(const Grid& block, uint32_t warp) {
   if (!header().holds(block) || warp >= (header().warps ? header().warps : kMaxWaves)) return false;
-  stream_ = launch_.program.stream(block, warp);
+  stream_ = builder_.program.stream(block, warp);
   if (stream_ == warps_.size()) {
     warps_.emplace_back();
     blocks_.intern(std::array{block[0], block[1], block[2], 0u});
@@ -25,7 +37,7 @@ bool Kernel::select_warp(const Grid& block, uint32_t warp) {
   return true;
 }
 
-void Kernel::execute(Line& line) {
+void Translator::execute(Line& line) {
   if (line.active_lanes == 0) return;
   if (!warps_[stream_]) warps_[stream_] = spare_ ? std::move(spare_) : std::make_unique<Warp>();
   Warp& warp = *warps_[stream_];
@@ -51,8 +63,11 @@ void Kernel::execute(Line& line) {
       return;
     case Role::kMatrix:
       flops_ += opcode.flops;
-      warp.work.matrix_flops += opcode.flops;
-      return;
+      return add_matrix_work(opcode, warp.work);
+    case Role::kLocal:
+      ++warp.work.vector_instructions;
+      ++warp.work.spill_instructions;
+      break;
     case Role::kShared:
       ++warp.work.lds_instructions;
       break;
@@ -74,62 +89,63 @@ void Kernel::execute(Line& line) {
     default:
       ++warp.work.vector_instructions;
   }
-  launch_.pass_over(opcode, instruction.name, line.active_lanes);
+  builder_.pass_over(opcode, instruction.name, line.active_lanes);
 }
 
-void Kernel::access(Warp& warp, Line& line) {
+void Translator::access(Warp& warp, Line& line) {
   const sass::Opcode& opcode = line.instruction->opcode;
   // Whether the line for a copy's destination is still there depends on how the file was grouped.
   const Address first = line.addresses[0];
   if (opcode.role == Role::kAsyncCopy &&
-      (first < sass::kSharedOffsetLimit || launch_.is_shared(first))) {
-    ++launch_.copy_destinations;
+      (first < sass::kSharedOffsetLimit || builder_.is_shared(first))) {
+    ++builder_.copy_destinations;
     return;
   }
-  const auto op = launch_.access(opcode, line.source_line, line.pc, line.addresses);
+  const auto op = builder_.access(opcode, line.source_line, line.pc, line.addresses);
   if (!op) {
-    ++(launch_.is_shared(first) ? warp.work.lds_instructions : warp.work.vector_instructions);
+    ++(builder_.is_shared(first) ? warp.work.lds_instructions : warp.work.vector_instructions);
     return;
   }
   emit(warp, *op);
   if (reads(opcode.operation)) warp.scoreboard.issue(line.instruction->written);
 }
 
-void Kernel::bulk_access(Warp& warp, const Line& line) {
+void Translator::bulk_access(Warp& warp, const Line& line) {
   const sass::Opcode& opcode = line.instruction->opcode;
-  const auto op = launch_.bulk_access(opcode, line.source_line, line.pc, line.addresses,
-                                      line.instruction->stated_width_bytes);
+  const auto op = builder_.bulk_access(opcode, line.source_line, line.pc, line.addresses,
+                                       line.instruction->stated_width_bytes);
   if (!op) return;
   if (opcode.operation == Operation::kRead) {
     wait(warp, warp.scoreboard.wait_to_reuse(line.mbarrier));
-    sass::count(launch_.caveats,
+    sass::count(builder_.caveats,
                 "in simulation, only the warp that issues a TMA load waits for it");
   }
   if (line.multicast) {
-    sass::count(launch_.caveats, "a multicast TMA load counts only for the block that issues it");
+    sass::count(builder_.caveats, "a multicast TMA load counts only for the block that issues it");
   }
   emit(warp, *op);
   if (reads(opcode.operation)) warp.scoreboard.issue({});
 }
 
-void Kernel::wait(Warp& warp, Scoreboard::Wait reads_left) {
+void Translator::wait(Warp& warp, Scoreboard::Wait reads_left) {
   if (reads_left) emit(warp, {.kind = OpKind::kWait, .argument = *reads_left});
 }
 
-void Kernel::emit(Warp& warp, const Op& op) {
+void Translator::emit(Warp& warp, const Op& op) {
   emit_work(warp);
   warp.unfolded.push_back(op);
   if (warp.unfolded.size() >= kMaxUnfoldedOps) fold(warp);
 }
 
-void Kernel::emit_work(Warp& warp) {
+void Translator::emit_work(Warp& warp) {
   const Work work = std::exchange(warp.work, {});
   if (work.matrix_flops || work.vector_instructions || work.lds_instructions) {
-    warp.unfolded.push_back({.kind = OpKind::kCompute, .argument = launch_.program.add_work(work)});
+    warp.unfolded.push_back(
+        {.kind = OpKind::kCompute, .argument = builder_.program.add_work(work)});
   }
 }
 
-void Kernel::fold(Warp& warp) {
+void Translator::fold(Warp& warp) {
   Interner<int64_t> tables;
   folded_.clear();
   LoopFolder(tables).fold(warp.unfolded, folded_);
@@ -137,20 +153,20 @@ void Kernel::fold(Warp& warp) {
   for (Op& op : folded_) {
     if (op.kind == OpKind::kLoop) trips = op.argument;
     if (op.table != kNoTable)
-      op.table = launch_.program.add_table({&tables.items[op.table], trips});
+      op.table = builder_.program.add_table({&tables.items[op.table], trips});
   }
-  launch_.program.append(stream_, folded_);
+  builder_.program.append(stream_, folded_);
   warp.unfolded.clear();
 }
 
-void Kernel::retire() {
+void Translator::retire() {
   spare_ = std::move(warps_[stream_]);
   emit_work(*spare_);
   fold(*spare_);
   *spare_ = {.scoreboard = {}, .work = {}, .unfolded = std::move(spare_->unfolded)};
 }
 
-sass::Launch Kernel::finish(bool raw) && {
+sass::ParsedDispatch Translator::finish(bool raw) && {
   uint64_t unfinished = 0;
   for (stream_ = 0; stream_ < warps_.size(); ++stream_) {
     if (!warps_[stream_]) continue;
@@ -159,15 +175,15 @@ sass::Launch Kernel::finish(bool raw) && {
   }
   // Where no warp exits, the tracer was told to log only a range of instructions.
   if (raw && unfinished < warps_.size()) {
-    sass::count(launch_.caveats, "the trace is partial: some warps have no EXIT", unfinished);
+    sass::count(builder_.caveats, "the trace is partial: some warps have no EXIT", unfinished);
   }
   if (const auto& grid = header().grid) {
-    sass::count(launch_.caveats, "the trace is partial: thread blocks of the grid are missing",
+    sass::count(builder_.caveats, "the trace is partial: thread blocks of the grid are missing",
                 uint64_t{(*grid)[0]} * (*grid)[1] * (*grid)[2] - blocks_.size());
   }
-  sass::Launch launch = std::move(launch_).finish({.grid = {}, .fold_loops = false});
-  launch.flops = flops_;
-  return launch;
+  sass::ParsedDispatch dispatch = std::move(builder_).finish({.grid = {}, .fold_loops = false});
+  dispatch.flops = flops_;
+  return dispatch;
 }
 
 }  // namespace numaloc::accelsim

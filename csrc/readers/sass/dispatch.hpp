@@ -1,4 +1,4 @@
-// One kernel launch of an NVIDIA trace, as both readers build it.
+// One dispatch of an NVIDIA trace, as all its readers build it.
 #pragma once
 
 #include <functional>
@@ -15,10 +15,10 @@ namespace numaloc::sass {
 using Counts = std::map<std::string, uint64_t, std::less<>>;
 void count(Counts& counts, std::string_view key, uint64_t amount = 1);
 
-// Asked once per launch, with its id and kernel name, before any of its addresses is parsed.
+// Asked once per dispatch, with its id and kernel name, before any of its addresses is parsed.
 using Wants = std::function<bool(uint64_t, std::string_view)>;
 
-void check_launch_count(size_t launches);  // throws LimitError
+void check_dispatch_count(size_t dispatches);  // throws LimitError
 
 // Shared-memory offsets stay below this, even with a cluster's rank above the low 24 bits.
 inline constexpr Address kSharedOffsetLimit = Address{1} << 28;
@@ -29,6 +29,7 @@ struct Header {
   std::string kernel = "unknown";
   std::optional<Grid> grid;
   uint32_t warps = 0, registers = 0, shared_bytes = 0;
+  uint32_t sm_version = 0;  // 80 for sm_80
   // Where generic addresses mean shared and local memory.
   Address shared_base = 0, local_base = 0;
 
@@ -41,7 +42,7 @@ struct Header {
 // Takes "x,y,z", each below 2^31.
 bool take_triple(std::string_view& text, Grid& triple);
 
-struct Launch {
+struct ParsedDispatch {
   Header header;
   Program program;
   std::optional<uint64_t> flops;  // known from an instruction stream
@@ -49,7 +50,7 @@ struct Launch {
   Counts caveats;  // for the user, each to be followed by its count
 };
 
-class LaunchBuilder {
+class DispatchBuilder {
  public:
   // The op for one instruction's active lanes, less those that are not in global memory.
   std::optional<Op> access(const Opcode& opcode, uint32_t line, uint32_t pc,
@@ -61,7 +62,7 @@ class LaunchBuilder {
   // Accounts for an instruction that has addresses and is not a global access.
   void pass_over(const Opcode& opcode, std::string_view name, uint32_t lanes);
 
-  Launch finish(ProgramBuilder::Options options) &&;
+  ParsedDispatch finish(ProgramBuilder::Options options) &&;
 
   Header header;
   ProgramBuilder program;
@@ -70,10 +71,10 @@ class LaunchBuilder {
   uint64_t copy_destinations = 0;  // LDGSTS lines that were dropped for their shared address
 
  private:
-  uint32_t site(const Site& site);
+  uint32_t site(const Opcode& opcode, uint32_t line, uint32_t pc, uint32_t width_bytes);
 
   bool has_copy_source_ = false;
-  Interner<Site> sites_;
+  Interner<std::array<uint32_t, 4>> sites_;
   std::vector<Address> bulk_lanes_;
   std::vector<TileRecord> bulk_records_;
 };

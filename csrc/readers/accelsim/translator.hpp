@@ -3,23 +3,23 @@
 #include <memory>
 
 #include "readers/accelsim/scoreboard.hpp"
-#include "readers/sass/launch.hpp"
+#include "readers/sass/dispatch.hpp"
 
 namespace numaloc::accelsim {
 
-// Turns the instructions of one launch into ops: accesses, the waits that registers and async
+// Turns the instructions of one dispatch into ops: accesses, the waits that registers and async
 // copies imply, barriers, and the compute between them. Warps may be interleaved in any way.
-class Kernel {
+class Translator {
  public:
-  explicit Kernel(sass::Header header) { launch_.header = std::move(header); }
+  explicit Translator(sass::Header header) { builder_.header = std::move(header); }
 
-  const sass::Header& header() const { return launch_.header; }
-  // Chooses whose instructions follow. Fails if the launch has no such warp.
+  const sass::Header& header() const { return builder_.header; }
+  // Chooses whose instructions follow. Fails if the dispatch has no such warp.
   bool select_warp(const Grid& block, uint32_t warp);
   void execute(Line& line);
 
   // `raw` files have no counts, so only a warp that never exits shows that they were cut.
-  sass::Launch finish(bool raw) &&;
+  sass::ParsedDispatch finish(bool raw) &&;
 
  private:
   // Kept only until the warp exits, so that memory follows the resident warps.
@@ -38,7 +38,7 @@ class Kernel {
   void fold(Warp& warp);
   void retire();
 
-  sass::LaunchBuilder launch_;
+  sass::DispatchBuilder builder_;
   std::vector<std::unique_ptr<Warp>> warps_;  // by stream
   std::unique_ptr<Warp> spare_;  // the last to exit, whose buffer the next one takes over
   uint32_t stream_ = 0;

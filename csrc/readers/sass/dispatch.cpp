@@ -1,4 +1,4 @@
-#include "readers/sass/launch.hpp"
+#include "readers/sass/dispatch.hpp"
 
 #include <numeric>
 
@@ -31,8 +31,8 @@ void count(Counts& counts, std::string_view key, uint64_t amount) {
   found->second += amount;
 }
 
-void check_launch_count(size_t launches) {
-  if (launches > kMaxDispatches) {
+void check_dispatch_count(size_t dispatches) {
+  if (dispatches > kMaxDispatches) {
     throw LimitError("the trace has over 1,000,000 launches; split it, or trace fewer");
   }
 }
@@ -64,14 +64,31 @@ bool Header::holds(const Grid& block) const {
   return block[0] < extents[0] && block[1] < extents[1] && block[2] < extents[2];
 }
 
-uint32_t LaunchBuilder::site(const Site& site) {
-  const uint32_t id = sites_.intern(site);
-  if (id == program.sites().size()) program.add_site(site);
+// In a log with no program counters, one site stands for all instructions of a width and direction.
+uint32_t DispatchBuilder::site(const Opcode& opcode, uint32_t line, uint32_t pc,
+                               uint32_t width_bytes) {
+  const uint32_t id =
+      sites_.intern(std::array{line, pc, width_bytes, static_cast<uint32_t>(opcode.operation)});
+  const bool is_new = id == program.sites().size();
+  if (is_new) program.add_site({line, pc, width_bytes, opcode.operation});
+  const auto note = [&](auto& fact, auto stated) {
+    if (is_new) fact = stated;
+    keep_if_equal(fact, stated);
+  };
+  Site& site = program.sites()[id];
+  const Modifiers& stated = opcode.modifiers;
+  note(site.cache_policy, stated.cache_policy);
+  note(site.eviction, stated.eviction);
+  note(site.scope, stated.scope);
+  note(site.ordering, stated.ordering);
+  note(site.atomic_kind, stated.atomic_kind);
+  note(site.result_used, stated.result_used);
+  note(site.to_lds, stated.to_lds);
   return id;
 }
 
-std::optional<Op> LaunchBuilder::access(const Opcode& opcode, uint32_t line, uint32_t pc,
-                                        std::span<Address> lanes) {
+std::optional<Op> DispatchBuilder::access(const Opcode& opcode, uint32_t line, uint32_t pc,
+                                          std::span<Address> lanes) {
   const bool generic = opcode.role == Role::kGeneric;
   has_copy_source_ |= opcode.role == Role::kAsyncCopy && !lanes.empty();
   size_t kept = 0;
@@ -90,12 +107,12 @@ std::optional<Op> LaunchBuilder::access(const Opcode& opcode, uint32_t line, uin
   const uint32_t shape = program.add_shape(std::span<const Address>(lanes.first(kept)));
   return Op{.address = lanes[0],
             .argument = program.add_record_tile(shape),
-            .site = site({line, pc, opcode.width_bytes, opcode.operation})};
+            .site = site(opcode, line, pc, opcode.width_bytes)};
 }
 
-std::optional<Op> LaunchBuilder::bulk_access(const Opcode& opcode, uint32_t line, uint32_t pc,
-                                             std::span<const Address> elements,
-                                             uint32_t element_bytes) {
+std::optional<Op> DispatchBuilder::bulk_access(const Opcode& opcode, uint32_t line, uint32_t pc,
+                                               std::span<const Address> elements,
+                                               uint32_t element_bytes) {
   const auto for_each_row = [&](auto&& visit) {
     for (size_t first = 0, end; first < elements.size(); first = end) {
       end = first + 1;
@@ -126,10 +143,10 @@ std::optional<Op> LaunchBuilder::bulk_access(const Opcode& opcode, uint32_t line
   }
   return Op{.address = bulk_lanes_[0],
             .argument = program.add_tile(bulk_records_),
-            .site = site({line, pc, lane_bytes, opcode.operation})};
+            .site = site(opcode, line, pc, lane_bytes)};
 }
 
-void LaunchBuilder::pass_over(const Opcode& opcode, std::string_view name, uint32_t lanes) {
+void DispatchBuilder::pass_over(const Opcode& opcode, std::string_view name, uint32_t lanes) {
   if (opcode.role == Role::kShared) {
     shared_lanes += lanes;
   } else if (opcode.role == Role::kLocal) {
@@ -148,7 +165,7 @@ void LaunchBuilder::pass_over(const Opcode& opcode, std::string_view name, uint3
   }
 }
 
-Launch LaunchBuilder::finish(ProgramBuilder::Options options) && {
+ParsedDispatch DispatchBuilder::finish(ProgramBuilder::Options options) && {
   Counts dropped;
   count(dropped, "lds", shared_lanes);
   count(dropped, "scratch", local_lanes);
