@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from numaloc import __version__
 from numaloc.api.result import ResultWithPage
-from numaloc.api.sweeps.checkpoint import Checkpoint, key_of
+from numaloc.api.sweeps.checkpoint import Checkpoint, Outcome, key_of
 from numaloc.api.sweeps.files import Files
 from numaloc.api.sweeps.grid import DEFAULT_POLICY, STEP_SEPARATOR, Point, expand
 from numaloc.api.sweeps.points import Settings, run_here, run_on_cluster
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
-from numaloc.machines.default import DEFAULT_MACHINE
-from numaloc.report.sweep_rows import Measurement, SweepRow, tidy_columns
+from numaloc.report.sweep_rows import SweepRow, tidy_columns
 from numaloc.report.tables import Table
 from numaloc.support.files import StrPath
 from numaloc.support.units import plural
@@ -52,7 +51,7 @@ class Sweep(ResultWithPage):
 
 def sweep(
     sources: StrPath | Iterable[StrPath],
-    machines: MachineSpec | Iterable[MachineSpec] = DEFAULT_MACHINE,
+    machines: MachineSpec | Iterable[MachineSpec] | None = None,
     *,
     parameters: Mapping[str, object] | None = None,
     fields: Mapping[str, object] | None = None,
@@ -76,7 +75,7 @@ def sweep(
 
     Sources are paths or `"workload:NAME"`. `parameters` (of workloads) and `fields` (of machines,
     such as `"l2.size_bytes"`) map a name to its values. A point that fails is a row with its error,
-    unless all fail alike.
+    unless all fail alike. With no `machines`, each source runs on the preset of its target.
     Finished points are added to the file `checkpoint`, and those already there are not run again.
     `scheduler` is the address of a Dask cluster. The rest are as in `simulate` and `load`.
     """
@@ -107,10 +106,10 @@ def sweep(
     known = dict(saved.finished) if saved else {}
     resumed = sum(key in known for key in keys)
 
-    def finished(key: str, measurement: Measurement) -> None:
-        known[key] = measurement
+    def finished(key: str, outcome: Outcome) -> None:
+        known[key] = outcome
         if saved:
-            saved.save(key, measurement)
+            saved.save(key, outcome)
 
     waiting = {key: each for key, each in zip(keys, anchored, strict=True) if key not in known}
     if waiting and scheduler is not None:
@@ -120,27 +119,30 @@ def sweep(
     return _result(points, [known[key] for key in keys], resumed)
 
 
-def _result(points: list[Point], measurements: list[Measurement], resumed: int) -> Sweep:
-    errors = {each.error for each in measurements}
+def _result(points: list[Point], outcomes: list[Outcome], resumed: int) -> Sweep:
+    errors = {each.error for each in outcomes}
     if len(errors) == 1 and None not in errors:
         raise InputError(errors.pop())
+    variants = [
+        point.variant.or_preset(each.preset) for point, each in zip(points, outcomes, strict=True)
+    ]
     rows = tuple(
         SweepRow(
             point.input.source,
             point.input.parameters,
-            point.variant.name,
-            point.variant.fields,
+            variant.name,
+            variant.fields,
             point.schedule or DEFAULT_POLICY,
             STEP_SEPARATOR.join(point.placement) or DEFAULT_POLICY,
-            measurement.metrics,
-            measurement.error,
+            outcome.metrics,
+            outcome.error,
         )
-        for point, measurement in zip(points, measurements, strict=True)
+        for point, variant, outcome in zip(points, variants, outcomes, strict=True)
     )
-    warnings = list(dict.fromkeys(text for each in measurements for text in each.warnings))
+    warnings = list(dict.fromkeys(text for each in outcomes for text in each.warnings))
     if failed := sum(row.error is not None for row in rows):
         warnings.append(f"{failed:,} of {plural(len(rows), 'point')} failed; their rows say why")
-    assumptions = dict.fromkeys(text for each in measurements for text in each.assumptions)
+    assumptions = dict.fromkeys(text for each in outcomes for text in each.assumptions)
     return Sweep(tuple(warnings), tuple(assumptions), resumed, rows)
 
 

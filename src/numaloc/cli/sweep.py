@@ -10,7 +10,6 @@ from numaloc.cli.destinations import check_destination
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
-from numaloc.machines.default import DEFAULT_MACHINE
 from numaloc.report.tables import table_suffix
 
 
@@ -41,10 +40,9 @@ def _axes(
     "--machine",
     "machines",
     multiple=True,
-    default=[DEFAULT_MACHINE],
-    show_default=True,
+    callback=lambda context, option, names: names or None,
     metavar="NAME|FILE",
-    help="Repeat it for each machine.",
+    help="Repeat it for each machine. Default: the preset of each trace's target.",
 )
 @click.option(
     "--field",

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import numaloc
 from numaloc.api.sweeps.checkpoint import Checkpoint
 from numaloc.cli import cli
+from tests.sources.logs.nvidia_samples import memory, one_warp
 
 ADD = "workload:elementwise"
 SIZES = {"n": [8192, 16384]}
@@ -64,6 +65,16 @@ def test_each_row_is_that_points_simulation():
     table = result.table("points")
     assert table["n"].tolist() == [8192] * 16 + [16384] * 16
     assert table["l2.size_bytes"].tolist() == ([1 << 20] * 4 + [2 << 20] * 4) * 4
+
+
+def test_with_no_machine_each_source_runs_on_the_preset_of_its_target(tmp_path):
+    (tmp_path / "a").write_text(one_warp(memory("LDG.E")))
+    grid = {"parameters": {"n": 64}, "fields": {"l2.size_bytes": "1MB"}}
+    for resumed in (0, 2):
+        result = numaloc.sweep([tmp_path / "a", ADD], checkpoint=tmp_path / "points", **grid)
+        assert [row.machine for row in result.rows] == ["a100", "mi300x"]
+        assert (result.resumed, result.rows[0].fields) == (resumed, {"l2.size_bytes": 1 << 20})
+    assert "compiled for sm_80" in numaloc.sweep(tmp_path / "a", "mi300x").warnings[0]
 
 
 def test_the_table_is_the_same_for_any_thread_count():

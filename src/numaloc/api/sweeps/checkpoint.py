@@ -8,6 +8,7 @@ import hashlib
 import os
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -21,6 +22,13 @@ _KIND = "numaloc sweep points"
 _MAX_HEADER_BYTES = 4096
 
 
+@dataclass(frozen=True)
+class Outcome(Measurement):
+    """`preset` is the machine that the trace's target chose, where the sweep named none."""
+
+    preset: str | None = None
+
+
 class _Header(msgspec.Struct):
     kind: str
     format: int
@@ -31,6 +39,7 @@ class _Line(msgspec.Struct):
     metrics: Metrics
     warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    preset: str | None = None
 
 
 def key_of(*dependencies: object) -> str:
@@ -42,7 +51,7 @@ class Checkpoint:
 
     def __init__(self, path: StrPath) -> None:
         self._path, self._lock = Path(path), threading.Lock()
-        self.finished: dict[str, Measurement] = {}
+        self.finished: dict[str, Outcome] = {}
         if not self._path.is_file() or self._path.stat().st_size == 0:
             self._append(_Header(_KIND, FORMAT))
             return
@@ -53,16 +62,16 @@ class Checkpoint:
                     # A line that a crash cut short is a point to run again.
                     with suppress(ValueError, msgspec.DecodeError):
                         line = msgspec.json.decode(text, type=_Line)
-                        self.finished[line.key] = Measurement(
-                            line.metrics, None, line.warnings, line.assumptions
+                        self.finished[line.key] = Outcome(
+                            line.metrics, None, line.warnings, line.assumptions, line.preset
                         )
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 
-    def save(self, key: str, measurement: Measurement) -> None:
-        if measurement.metrics is not None:
+    def save(self, key: str, outcome: Outcome) -> None:
+        if outcome.metrics is not None:
             self._append(
-                _Line(key, measurement.metrics, measurement.warnings, measurement.assumptions)
+                _Line(key, outcome.metrics, outcome.warnings, outcome.assumptions, outcome.preset)
             )
 
     def _check_header(self, text: bytes) -> None:

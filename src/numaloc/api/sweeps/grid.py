@@ -12,6 +12,7 @@ import msgspec
 
 from numaloc.errors import InputError, LimitError, unknown_name
 from numaloc.machines import Machine, MachineSpec, load_machine
+from numaloc.machines.default import DEFAULT_MACHINE
 from numaloc.machines.fields import flatten
 from numaloc.sources.workloads.parameters import Parameter, parameters_of
 from numaloc.sources.workloads.registry import PREFIX, find_workload
@@ -34,11 +35,17 @@ class Input:
 
 @dataclass(frozen=True)
 class Variant:
-    """A machine with some fields changed, or why they cannot be."""
+    """A machine with some fields changed, or why they cannot be.
+
+    `machine` is None where each trace's target chooses it.
+    """
 
     name: str
     fields: Mapping[str, Any]
-    machine: Machine | str
+    machine: Machine | str | None
+
+    def or_preset(self, name: str | None) -> "Variant":
+        return _vary(name or DEFAULT_MACHINE, self.fields) if self.machine is None else self
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Point:
 def expand(
     sources: Sequence[StrPath],
     parameters: Axes,
-    machines: Sequence[MachineSpec],
+    machines: Sequence[MachineSpec | None],
     fields: Axes,
     schedules: Sequence[str],
     placements: Sequence[str],
@@ -120,7 +127,9 @@ def _parameters_of(source: str) -> dict[str, Parameter]:
     return {}
 
 
-def _vary(spec: MachineSpec, fields: Mapping[str, object]) -> Variant:
+def _vary(spec: MachineSpec | None, fields: Mapping[str, object]) -> Variant:
+    if spec is None:
+        return Variant("", fields, None)
     machine = None
     try:
         machine = load_machine(spec)

@@ -8,16 +8,18 @@ from dataclasses import asdict, dataclass
 from numaloc.api import cluster
 from numaloc.api.inputs import as_trace
 from numaloc.api.simulate import simulate
+from numaloc.api.sweeps.checkpoint import Outcome
 from numaloc.api.sweeps.grid import Input, Point
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.errors import NumalocError
-from numaloc.report.sweep_rows import Measurement, Metrics
+from numaloc.machines.default import machine_for
+from numaloc.report.sweep_rows import Metrics
 from numaloc.support.side_by_side import run_side_by_side
 from numaloc.trace.model import Trace
 
 _LABEL = "Sweeping"
 
-OnFinished = Callable[[str, Measurement], None]
+OnFinished = Callable[[str, Outcome], None]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def run_here(
     """Each trace is made once, and dropped after its last point."""
     uses = Counter(point.input for point in points.values())
     locks = {each: threading.Lock() for each in uses}
-    traces: dict[Input, Trace | Measurement] = {}
+    traces: dict[Input, Trace | Outcome] = {}
 
     def run(key: str, threads_each: int) -> None:
         point = points[key]
@@ -67,10 +69,10 @@ def run_on_cluster(
         }
         traces.clear()  # or the workers would keep every trace to the end
         for key, outcome in cluster.as_completed(futures, _LABEL):
-            finished(key, outcome if isinstance(outcome, Measurement) else _failure(outcome))
+            finished(key, outcome if isinstance(outcome, Outcome) else _failure(outcome))
 
 
-def _prepare(made_from: Input, settings: Settings, threads: int) -> Trace | Measurement:
+def _prepare(made_from: Input, settings: Settings, threads: int) -> Trace | Outcome:
     """The trace, or the failure of all the points that need it."""
     try:
         return as_trace(
@@ -87,27 +89,28 @@ def _prepare(made_from: Input, settings: Settings, threads: int) -> Trace | Meas
         return _failure(error)
 
 
-def _measure(
-    trace: Trace | Measurement, point: Point, settings: Settings, threads: int
-) -> Measurement:
-    if isinstance(trace, Measurement):
+def _measure(trace: Trace | Outcome, point: Point, settings: Settings, threads: int) -> Outcome:
+    if isinstance(trace, Outcome):
         return trace
-    if isinstance(point.variant.machine, str):
-        return Measurement(error=point.variant.machine)
+    preset = machine_for(trace, None)[0].name if point.variant.machine is None else None
+    machine = point.variant.or_preset(preset).machine
+    if isinstance(machine, str):
+        return Outcome(error=machine, preset=preset)
     try:
         result = simulate(
             trace,
-            point.variant.machine,
+            machine,
             schedule=point.schedule,
             placement=point.placement,
             threads=threads,
             **asdict(settings.simulation),
         )
     except Exception as error:
-        return _failure(error)
-    return Measurement(Metrics.of(result.total), None, result.warnings, result.assumptions)
+        return _failure(error, preset)
+    return Outcome(Metrics.of(result.total), None, result.warnings, result.assumptions, preset)
 
 
-def _failure(error: BaseException) -> Measurement:
+def _failure(error: BaseException, preset: str | None = None) -> Outcome:
     expected = isinstance(error, NumalocError)
-    return Measurement(error=str(error) if expected else f"{type(error).__name__}: {error}")
+    text = str(error) if expected else f"{type(error).__name__}: {error}"
+    return Outcome(error=text, preset=preset)
