@@ -46,6 +46,12 @@ def test_parts_import_only_from_earlier_layers():
             assert DEPTH[other] < DEPTH[part], f"{module} imports {other}"
 
 
+def test_the_stand_in_gpu_knows_nothing_of_triton():
+    for module, imported in import_graph().items():
+        if module.startswith("sources.torch"):
+            assert not [name for name in imported if name.startswith("sources.triton")], module
+
+
 def test_there_is_no_import_cycle():
     graph = import_graph()
     assert set(TopologicalSorter(graph).static_order()) >= set(graph)

@@ -1,5 +1,5 @@
 #include "bindings/arrays.hpp"
-#include "capture/launch_log.hpp"
+#include "capture/dispatch_log.hpp"
 
 namespace numaloc {
 namespace {
@@ -27,8 +27,8 @@ std::vector<Term<T>> to_terms(const std::vector<Array<T>>& arrays, py::ssize_t r
   return terms;
 }
 
-py::array_t<int64_t> log_access(LaunchLog& log, const Array<int64_t>& workgroups, uint32_t lane_map,
-                                const std::vector<Array<int64_t>>& addresses,
+py::array_t<int64_t> log_access(DispatchLog& log, const Array<int64_t>& workgroups,
+                                uint32_t lane_map, const std::vector<Array<int64_t>>& addresses,
                                 const std::vector<Array<bool>>& masks) {
   const auto& shape = log.mapper().lane_map(lane_map).shape;
   const Terms terms{to_terms(addresses, workgroups.size(), shape),
@@ -37,7 +37,7 @@ py::array_t<int64_t> log_access(LaunchLog& log, const Array<int64_t>& workgroups
   return to_array(without_gil([&] { return log.access(ids, lane_map, terms); }));
 }
 
-uint32_t add_lane_map(LaunchLog& log, std::vector<uint32_t> shape, const Array<int32_t>& elements,
+uint32_t add_lane_map(DispatchLog& log, std::vector<uint32_t> shape, const Array<int32_t>& elements,
                       uint32_t element_bytes, uint32_t site, uint32_t narrow_site) {
   if (elements.ndim() != 4 || elements.size() == 0) {
     throw py::value_error("elements must be [wave, instruction, lane, vector]");
@@ -50,16 +50,16 @@ uint32_t add_lane_map(LaunchLog& log, std::vector<uint32_t> shape, const Array<i
 }  // namespace
 
 void register_capture(py::module_ module) {
-  py::class_<LaunchLog>(module, "LaunchLog")
+  py::class_<DispatchLog>(module, "DispatchLog")
       .def(py::init<ProgramBuilder&, const Grid&, uint32_t>(), "builder"_a, "grid"_a, "waves"_a,
            py::keep_alive<1, 2>())
-      .def_property_readonly("unrolled_ops", &LaunchLog::unrolled_ops)
+      .def_property_readonly("unrolled_ops", &DispatchLog::unrolled_ops)
       .def("add_lane_map", &add_lane_map, "shape"_a, "elements"_a, "element_bytes"_a, "site"_a,
            "narrow_site"_a)
       .def("access", &log_access, "workgroups"_a, "lane_map"_a, "addresses"_a, "masks"_a)
-      .def("append", [](LaunchLog& log, const Array<int64_t>& workgroups,
+      .def("append", [](DispatchLog& log, const Array<int64_t>& workgroups,
                         const Array<Op>& ops) { log.append(to_span(workgroups), to_span(ops)); })
-      .def("retire", [](LaunchLog& log, const Array<int64_t>& workgroups) {
+      .def("retire", [](DispatchLog& log, const Array<int64_t>& workgroups) {
         const auto ids = to_span(workgroups);
         without_gil([&] { log.retire(ids); });
       });

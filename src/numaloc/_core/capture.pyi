@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from numaloc._core.trace import ProgramBuilder
 
-class LaunchLog:
-    """The ops of one launch's workgroups, which are known by linear id."""
+class DispatchLog:
+    """The ops of one dispatch's workgroups, which are known by linear id."""
 
     def __init__(self, builder: ProgramBuilder, grid: tuple[int, int, int], waves: int) -> None: ...
     @property

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numaloc.errors import InputError, missing_extra
+from numaloc.sources.targets import DEFAULT_TARGET
 from numaloc.sources.triton.options import CaptureOptions
-from numaloc.sources.triton.targets import DEFAULT_TARGET
 from numaloc.trace.model import Trace
 
 if TYPE_CHECKING:

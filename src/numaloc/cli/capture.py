@@ -12,8 +12,8 @@ from numaloc.cli import options
 from numaloc.cli.output import show, warn
 from numaloc.errors import InputError
 from numaloc.sources.logs.save import output_suffix, save
+from numaloc.sources.targets import DEFAULT_TARGET, TARGETS
 from numaloc.sources.triton.options import CaptureOptions
-from numaloc.sources.triton.targets import DEFAULT_TARGET, TARGETS
 from numaloc.support.files import check_folder_of
 
 

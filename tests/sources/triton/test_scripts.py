@@ -20,8 +20,8 @@ from triton.testing import do_bench
 import numaloc
 from numaloc import InputError
 from numaloc.cli import cli
-from numaloc.sources.triton import private
-from numaloc.sources.triton.targets import TARGETS
+from numaloc.sources.targets import TARGETS
+from numaloc.sources.triton.internals.driver import stand_in_driver
 from tests.sources.triton import kernels
 from tests.sources.triton.helpers import floats, traced
 
@@ -294,9 +294,7 @@ def test_kernels_also_run_where_a_gpu_is_present(monkeypatch):
         kernel._run = lambda *arguments: ran.append((kernel.metadata.target.arch, arguments[:3]))
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(
-        triton.runtime.driver, "_active", private._stand_in_driver(TARGETS["sm_90"])
-    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", stand_in_driver(TARGETS["sm_90"]))
     monkeypatch.setattr(triton.compiler.CompiledKernel, "_init_handles", load)
     own = triton.jit(kernels.add.fn)
     x = torch.ones(40)

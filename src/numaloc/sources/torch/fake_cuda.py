@@ -12,8 +12,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext, _device_constructors
 
+from numaloc.sources.targets import REGISTERS_PER_WORKGROUP, THREADS_PER_CU, Target
 from numaloc.sources.torch.host_code import HostCode
-from numaloc.sources.triton.targets import REGISTERS_PER_WORKGROUP, THREADS_PER_CU, Target
 
 # An object, the name of one of its attributes, and what stands there during a capture.
 Replacement = tuple[Any, str, Any]

@@ -12,9 +12,8 @@ from weakref import WeakSet
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from numaloc.sources.triton import private
-from numaloc.sources.triton.memory import Device, Storage, extent_of
-from numaloc.sources.triton.values import Unknown
+from numaloc.sources.torch.device import Device, Storage, extent_of
+from numaloc.sources.uncomputed import Unknown
 
 _OVERWRITES = ("copy_", "fill_", "zero_", "normal_", "uniform_", "random_")
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "matmul", "linear")
@@ -48,9 +47,12 @@ def _tensors(value: Any) -> list[Any]:
 
 
 class HostCode(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, device: Device, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, device: Device, warn: Callable[[str], None], checkers: Sequence[tuple[Any, str]]
+    ) -> None:
         super().__init__()
-        self._device, self._gaps, self._warn = device, device.gaps, warn
+        self._checkers = checkers
+        self._device, self._uncomputed, self._warn = device, device.uncomputed, warn
         self._on_gpu: WeakSet[Storage] = WeakSet()
         self._reported: set[tuple[str, str]] = set()
         self.paused = False
@@ -73,7 +75,7 @@ class HostCode(TorchDispatchMode):  # type: ignore[misc]
             )
 
         with ExitStack() as stack, self, placement:
-            for owner, name in [(torch.testing, "assert_close"), *private.CHECKERS]:
+            for owner, name in [(torch.testing, "assert_close"), *self._checkers]:
                 stack.enter_context(patch.object(owner, name, unless_unknown(getattr(owner, name))))
             yield
 
@@ -118,9 +120,12 @@ class HostCode(TorchDispatchMode):  # type: ignore[misc]
         unknown = self._read(func, read)
         result = _call(func, args, kwargs)
         for tensor in overwritten:
-            gap, (start, end) = self._gaps.get(tensor.untyped_storage()), extent_of(tensor)
-            if gap and tensor.is_contiguous() and start <= gap.start and gap.end <= end:
-                del self._gaps[tensor.untyped_storage()]
+            missing, (start, end) = (
+                self._uncomputed.get(tensor.untyped_storage()),
+                extent_of(tensor),
+            )
+            if missing and tensor.is_contiguous() and start <= missing.start and missing.end <= end:
+                del self._uncomputed[tensor.untyped_storage()]
         self._spread(unknown, written or result)
         if not written and self.is_on_gpu(args):
             self.place(result, on_gpu=True)
@@ -144,9 +149,10 @@ class HostCode(TorchDispatchMode):  # type: ignore[misc]
 
     def _unknown_in(self, value: Any) -> Unknown | None:
         found = [
-            gap.unknown
-            for tensor in (_tensors(value) if self._gaps else ())
-            if (gap := self._gaps.get(tensor.untyped_storage())) and gap.meets(*extent_of(tensor))
+            missing.unknown
+            for tensor in (_tensors(value) if self._uncomputed else ())
+            if (missing := self._uncomputed.get(tensor.untyped_storage()))
+            and missing.meets(*extent_of(tensor))
         ]
         return found[0].also_needing(found[1:]) if found else None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from numaloc.sources.triton.memory import LaunchMemory
+from numaloc.sources.triton.memory import DispatchMemory
 from numaloc.sources.triton.numbers import Array, convert, to_bits, unsigned
 
 Combine = Callable[[Array, Array], Array]
@@ -30,7 +30,9 @@ def _queues(addresses: Array) -> tuple[Array, Array, Array]:
     return order, starts, np.arange(len(order)) - np.repeat(starts, lengths)
 
 
-def update(memory: LaunchMemory, kind: str, addresses: Array, element: str, values: Array) -> Array:
+def update(
+    memory: DispatchMemory, kind: str, addresses: Array, element: str, values: Array
+) -> Array:
     """Read, modify and write. Returns what each lane read."""
     combine = _KINDS[kind]
     order, starts, places = _queues(addresses)
@@ -51,7 +53,7 @@ def update(memory: LaunchMemory, kind: str, addresses: Array, element: str, valu
 
 
 def compare_and_swap(
-    memory: LaunchMemory, addresses: Array, element: str, expected: Array, values: Array
+    memory: DispatchMemory, addresses: Array, element: str, expected: Array, values: Array
 ) -> Array:
     order, _, places = _queues(addresses)
     seen = np.empty_like(values)

@@ -7,7 +7,8 @@ import numpy as np
 
 from numaloc.sources.triton.ir import Op
 from numaloc.sources.triton.numbers import Array, convert
-from numaloc.sources.triton.values import Frame, Held, Known, Unknown, dense
+from numaloc.sources.triton.values import Frame, Held, Known, dense
+from numaloc.sources.uncomputed import Unknown
 
 RunRegion = Callable[[Op, Frame, Sequence[Held]], list[Held]]
 Combine = Callable[[list[Array], list[Array]], list[Array]]

@@ -17,9 +17,10 @@ from numaloc.sources.triton import combiners, values
 from numaloc.sources.triton.flow import COMBINERS
 from numaloc.sources.triton.ir import Block, Op, Value
 from numaloc.sources.triton.kernel import POINTER_CASTS
-from numaloc.sources.triton.launch import Launch
 from numaloc.sources.triton.numbers import Array, unsigned
-from numaloc.sources.triton.values import Frame, Held, Known, Unknown, dense
+from numaloc.sources.triton.recorder import Recorder
+from numaloc.sources.triton.values import Frame, Held, Known, dense
+from numaloc.sources.uncomputed import Unknown
 
 Running = Generator[Op, None, list[Held]]
 # Does an operation's work in a frame; one that may have to wait returns its generator.
@@ -29,10 +30,10 @@ _MAX_ITERATIONS = 1 << 22
 _UNUSED = Unknown("a value outside the slice")
 
 
-def known(launch: Launch, op: Op, held: Held, role: str) -> Known:
+def known(recorder: Recorder, op: Op, held: Held, role: str) -> Known:
     if isinstance(held, Unknown):
         raise InputError(
-            f"{launch.kernel.where(op)}, {role} depends on {held.cause}. {held.remedy}"
+            f"{recorder.kernel.where(op)}, {role} depends on {held.cause}. {held.remedy}"
         )
     return held
 
@@ -40,13 +41,13 @@ def known(launch: Launch, op: Op, held: Held, role: str) -> Known:
 class Evaluator:
     """Computes the `needed` values, and takes the given steps for operations on memory."""
 
-    def __init__(self, launch: Launch, needed: set[Value], accesses: Mapping[Op, Step]) -> None:
-        self._launch, self._kernel, self._needed = launch, launch.kernel, needed
+    def __init__(self, recorder: Recorder, needed: set[Value], accesses: Mapping[Op, Step]) -> None:
+        self._recorder, self._kernel, self._needed = recorder, recorder.kernel, needed
         self._accesses = accesses
         self._steps: dict[Block, list[tuple[Op, Step]]] = {}
 
     def run(self, workgroups: Array) -> Running:
-        return self._function(self._kernel.flow.entry, Frame(workgroups), self._launch.arguments)
+        return self._function(self._kernel.flow.entry, Frame(workgroups), self._recorder.arguments)
 
     def _block(self, block: Block, frame: Frame, arguments: Sequence[Held]) -> Running:
         """Returns the operands of the block's last operation."""
@@ -64,7 +65,7 @@ class Evaluator:
     def _steps_of(self, op: Op) -> list[Step]:
         steps: list[Step] = []
         if op in self._kernel.steps_before:
-            steps.append(lambda frame: self._launch.log_steps(op, frame.workgroups))
+            steps.append(lambda frame: self._recorder.log_steps(op, frame.workgroups))
         used = not self._needed.isdisjoint(op.results)
         control: dict[str, Callable[[Op, Frame], Running]] = {
             "scf.for": self._for,
@@ -112,13 +113,13 @@ class Evaluator:
 
     def _cast_pointer(self, op: Op, value: Known) -> Array:
         """As an integer, a pointer is the real address that the host's `data_ptr()` gives."""
-        memory = self._launch.memory
+        memory = self._recorder.memory
         if op.name == "tt.int_to_ptr":
             return memory.from_native(dense(value))
         return memory.to_native(dense(value))
 
     def _grid_step(self, op: Op, frame: Frame) -> None:
-        axis, grid = "xyz".index(op.keyword), self._launch.grid
+        axis, grid = "xyz".index(op.keyword), self._recorder.grid
         indices = frame.workgroups // math.prod(grid[:axis]) % grid[axis]
         wanted = indices if op.name == "tt.get_program_id" else np.array([grid[axis]])
         frame[op.results[0]] = wanted.astype(np.int32)
@@ -131,7 +132,7 @@ class Evaluator:
         raise InputError(f"{self._kernel.where(op)}, the combining function never ends")
 
     def _scalars(self, op: Op, held: Held, role: str) -> Array:
-        return dense(known(self._launch, op, held, role))
+        return dense(known(self._recorder, op, held, role))
 
     def _call(self, op: Op, frame: Frame) -> Running:
         callee = self._kernel.flow.functions[op.symbol]
@@ -196,7 +197,7 @@ class Evaluator:
         return _merged(loop.left, frame)
 
     def _while(self, op: Op, frame: Frame) -> Running:
-        loop, memory = _Loop(frame), self._launch.memory
+        loop, memory = _Loop(frame), self._recorder.memory
         carried = self._get(frame, op.operands)
         for _ in range(_MAX_ITERATIONS):
             before, changes = carried, memory.changes

@@ -11,10 +11,10 @@ from numaloc.sources.triton import atomics
 from numaloc.sources.triton.evaluator import Evaluator, Running, Step, known
 from numaloc.sources.triton.flow import Access
 from numaloc.sources.triton.ir import Op
-from numaloc.sources.triton.launch import Launch, Span
-from numaloc.sources.triton.memory import Gap
 from numaloc.sources.triton.numbers import Array, dtype_of
-from numaloc.sources.triton.values import Frame, Held, Known, Unknown, dense
+from numaloc.sources.triton.recorder import Recorder, Span
+from numaloc.sources.triton.values import Frame, Held, Known, dense
+from numaloc.sources.uncomputed import Uncomputed, Unknown
 from numaloc.trace.model import Operation
 
 # A batch holds at most this many elements of its largest tensor, should that stop being factored.
@@ -32,27 +32,27 @@ class _MustWaitError(Exception):
     """Some workgroups wait for others, which they cannot do in step."""
 
 
-def run_fast(launch: Launch, *, outputs: bool, reads: bool = True) -> None:
+def run_fast(recorder: Recorder, *, outputs: bool, reads: bool = True) -> None:
     """With `outputs` every store is computed. Without `reads`, loads run only if needed."""
-    launch.kernel.check_operations()
+    recorder.kernel.check_operations()
     run = _Attempt.run_in_step
     with np.errstate(all="ignore"):
         while True:
             try:
-                attempt = _Attempt(launch, outputs, reads)
+                attempt = _Attempt(recorder, outputs, reads)
                 run(attempt)
                 return attempt.warn_of_races()
             except _MustWaitError:
                 run = _Attempt.run_in_turn
             except _NeedsOwnOutputError:
                 outputs = True
-            launch.start_again()
+            recorder.start_again()
 
 
 class _Attempt:
-    def __init__(self, launch: Launch, outputs: bool, reads: bool) -> None:
-        self._launch, self._memory, self._outputs = launch, launch.memory, outputs
-        flow = launch.kernel.flow
+    def __init__(self, recorder: Recorder, outputs: bool, reads: bool) -> None:
+        self._recorder, self._memory, self._outputs = recorder, recorder.memory, outputs
+        flow = recorder.kernel.flow
         writers = [op for op, each in flow.accesses.items() if each.operation != Operation.READ]
         polls = [op for op in flow.accesses if op.name == "tt.atomic_poll"]
         computed = [op for op in writers if outputs or flow.writes_indices(op)] + polls
@@ -64,21 +64,21 @@ class _Attempt:
             op: partial(self._poll if op in polls else self._access, op, flow.accesses[op])
             for op in logged + used
         }
-        self._evaluator = Evaluator(launch, self._needed, steps)
+        self._evaluator = Evaluator(recorder, self._needed, steps)
         steering = flow.needed(logged, ())
         self._racing = [op for op in writers if not steering.isdisjoint(op.results)]
 
     def run_in_step(self) -> None:
-        launch = self._launch
+        recorder = self._recorder
         largest = max((value.type.size for value in self._needed), default=1)
         size = min(max(_BATCH_ELEMENTS // largest, 1), _LARGEST_BATCH)
-        if self._racing and launch.workgroups <= _RESIDENT_WORKGROUPS:
-            size = launch.workgroups
-        for first in range(0, launch.workgroups, size):
-            batch = np.arange(first, min(first + size, launch.workgroups))
+        if self._racing and recorder.workgroups <= _RESIDENT_WORKGROUPS:
+            size = recorder.workgroups
+        for first in range(0, recorder.workgroups, size):
+            batch = np.arange(first, min(first + size, recorder.workgroups))
             if next(self._evaluator.run(batch), None):
                 raise _MustWaitError
-            launch.retire(batch)
+            recorder.retire(batch)
 
     def run_in_turn(self) -> None:
         """Run one workgroup at a time, and pass on when it waits."""
@@ -88,37 +88,37 @@ class _Attempt:
             if blocked_at := next(running, None):
                 waiting.append((workgroup, running, blocked_at, self._memory.changes))
             else:
-                self._launch.retire(workgroup)
+                self._recorder.retire(workgroup)
 
-        for workgroup in np.arange(self._launch.workgroups)[:, None]:
+        for workgroup in np.arange(self._recorder.workgroups)[:, None]:
             advance(workgroup, self._evaluator.run(workgroup))
         while waiting:
             workgroup, running, op, changes = waiting.popleft()
             if changes == self._memory.changes:  # and so for all that began to wait after it
                 raise InputError(
-                    f"{self._launch.kernel.where(op)}, workgroup {workgroup[0]} waits for a value "
-                    "that nothing writes; check that its locks and flags are initialised"
+                    f"{self._recorder.kernel.where(op)}, workgroup {workgroup[0]} waits for a "
+                    "value that nothing writes; check that its locks and flags are initialised"
                 )
             advance(workgroup, running)
 
     def warn_of_races(self) -> None:
         for op in self._racing[:1]:
-            self._launch.warnings[
-                f"{self._launch.kernel.where(op)}, accesses depend on the order in which atomics "
+            self._recorder.warnings[
+                f"{self._recorder.kernel.where(op)}, accesses depend on the order in which atomics "
                 "land. The trace shows one possible order"
             ] = None
 
     def _log(self, op: Op, access: Access, frame: Frame) -> tuple[Known, Known | None, list[Span]]:
-        pointer = known(self._launch, op, frame[access.pointer], "an address")
-        mask = known(self._launch, op, frame[access.mask], "a mask") if access.mask else None
-        spans = self._launch.access(self._launch.sites[op], frame.workgroups, pointer, mask)
+        pointer = known(self._recorder, op, frame[access.pointer], "an address")
+        mask = known(self._recorder, op, frame[access.mask], "a mask") if access.mask else None
+        spans = self._recorder.access(self._recorder.sites[op], frame.workgroups, pointer, mask)
         return pointer, mask, spans
 
     def _access(self, op: Op, access: Access, frame: Frame) -> None:
         pointer, mask, spans = self._log(op, access, frame)
         if op not in self._computed:
             if access.operation != Operation.READ:
-                self._leave_gaps(op, spans, None)
+                self._leave_uncomputed(op, spans, None)
             return
         if access.operation == Operation.READ:
             other = frame[op.operands[2]] if len(op.operands) > 2 else None
@@ -126,7 +126,7 @@ class _Attempt:
         else:
             outcome = self._store(op, access, frame, pointer, mask)
             if isinstance(outcome, Unknown):
-                self._leave_gaps(op, spans, outcome)
+                self._leave_uncomputed(op, spans, outcome)
         frame.update(dict.fromkeys(op.results, outcome))
 
     def _load(self, access: Access, pointer: Known, mask: Known | None, other: Held | None) -> Held:
@@ -174,23 +174,23 @@ class _Attempt:
 
     def _poll(self, op: Op, access: Access, frame: Frame) -> Generator[Op, None, list[Held]]:
         pointer, _, _ = self._log(op, access, frame)
-        expected = dense(known(self._launch, op, frame[access.data[0]], "a wait"))
+        expected = dense(known(self._recorder, op, frame[access.data[0]], "a wait"))
         while True:
-            found = known(self._launch, op, self._load(access, pointer, None, None), "a wait")
+            found = known(self._recorder, op, self._load(access, pointer, None, None), "a wait")
             matched = dense(found) == expected
             if matched.all() or "timeout" in op.text:
                 return [matched]
             yield op
 
     def _unknown_at(self, addresses: Array, access: Access) -> Unknown | None:
-        for gap, own in self._memory.gaps_at(addresses, access.element):
+        for missing, own in self._memory.uncomputed_at(addresses, access.element):
             if own and not self._outputs:
                 raise _NeedsOwnOutputError
-            return gap.unknown
+            return missing.unknown
         return None
 
-    def _leave_gaps(self, op: Op, spans: list[Span], stored: Unknown | None) -> None:
+    def _leave_uncomputed(self, op: Op, spans: list[Span], stored: Unknown | None) -> None:
         for buffer, start, end in spans:
-            unknown = stored or (buffer.own_gap and buffer.own_gap.unknown)
-            unknown = unknown or self._launch.not_computed(buffer, op)
-            buffer.own_gap = Gap(unknown, start, end).joined(buffer.own_gap)
+            unknown = stored or (buffer.own_uncomputed and buffer.own_uncomputed.unknown)
+            unknown = unknown or self._recorder.not_computed(buffer, op)
+            buffer.own_uncomputed = Uncomputed(unknown, start, end).joined(buffer.own_uncomputed)

@@ -82,7 +82,8 @@ class Flow:
         self.accesses = {op: _as_access(op) for op in self.ops if op.name in _ACCESSES}
         self.block_of = {op: b for each in self.ops for b in each.blocks for op in b.ops}
         self.owner_of = {block: op for op in self.ops for block in op.blocks}
-        self._definitions = {result: op for op in self.ops for result in op.results}
+        self.definitions = {result: op for op in self.ops for result in op.results}
+        self.used = {value for op in self.ops for value in op.operands}
         self._sources: dict[Value, list[Value]] = defaultdict(list)
         for op in self.ops:
             self._link(op)
@@ -112,6 +113,11 @@ class Flow:
                 pending += self._sources[value]
         return found
 
+    def tensors_behind(self, pointer: Value) -> set[Value]:
+        """The kernel's arguments that `pointer` may point into."""
+        pointers = self.behind([pointer], through=lambda value: value.type.pointee)
+        return pointers.intersection(self.entry.blocks[0].arguments)
+
     def needed(self, accesses: Iterable[Op], computed: Iterable[Op]) -> set[Value]:
         """The slice that gives the addresses of `accesses` and the data of `computed`."""
         roots = [value for op in accesses for value in self.accesses[op].addressing]
@@ -133,7 +139,7 @@ class Flow:
         products = [
             value
             for value in self.behind(access.data)
-            if value in self._definitions and self._definitions[value].name in DOTS
+            if value in self.definitions and self.definitions[value].name in DOTS
         ]
         wide = size_bytes(access.element) >= 4
         return all(wide and is_float(value.type.element) for value in products)

@@ -1,4 +1,4 @@
-"""A compiled kernel, and what holds for all of its launches."""
+"""A compiled kernel, and what holds for all of its dispatches."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from numaloc.sources.triton.flow import Flow, may_hide_an_access
 from numaloc.sources.triton.ir import Block, Op, Position
 from numaloc.sources.triton.lanes import find_issues
 from numaloc.sources.triton.operations import rule_for
+from numaloc.sources.triton.semantics import semantics_of
 from numaloc.sources.triton.timeline import find_steps
 from numaloc.trace.model import Resources
 
@@ -30,17 +31,20 @@ class Compilation:
     file: str
     program: Block
     lowered: Block
+    target: str
     binary: Binary
     resources: Resources
 
 
-class Kernel:
+class KernelCode:
     def __init__(self, compilation: Compilation) -> None:
         self.name, self.resources = compilation.name, compilation.resources
+        self.target = compilation.target
         self.flow = flow = Flow(compilation.program)
         # Triton's cache goes by content, so the IR may name another copy of the file.
         self.file, self._compiled_file = compilation.file, flow.entry.source("").file
         self.rules = {op: rule for op in flow.ops if op.results and (rule := rule_for(op))}
+        self.semantics = {op: semantics_of(flow, op) for op in flow.accesses}
         instructions = compilation.binary.instructions
         lanes, waves = self.resources.lanes_per_wave, self.resources.waves
         self.issues = find_issues(flow, compilation.lowered, instructions, lanes, waves)

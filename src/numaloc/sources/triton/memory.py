@@ -1,82 +1,33 @@
-"""Tensors' storage at made-up device addresses, and which of its bytes were never computed."""
+"""The memory that one dispatch can reach, and which of its bytes were never computed."""
 
 import ctypes
 import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 import torch
 
+from numaloc.sources.torch.device import Device, Storage
 from numaloc.sources.triton import numbers
 from numaloc.sources.triton.numbers import Array
-from numaloc.sources.triton.values import Unknown
-from numaloc.trace.allocator import Allocator
-
-Storage = Any  # torch.UntypedStorage
-
-
-class Gap(NamedTuple):
-    """Bytes [start, end) of a storage may hold values that were not computed."""
-
-    unknown: Unknown
-    start: int
-    end: int
-
-    def joined(self, other: "Gap | None") -> "Gap":
-        if other is None:
-            return self
-        unknown = self.unknown.also_needing([other.unknown])
-        return Gap(unknown, min(self.start, other.start), max(self.end, other.end))
-
-    def meets(self, start: int, end: int) -> bool:
-        return start < self.end and self.start < end
-
-
-def extent_of(tensor: Any) -> tuple[int, int]:
-    """The bytes of its storage that a tensor spans."""
-    start = tensor.storage_offset() * tensor.element_size()
-    if tensor.numel() == 0:
-        return start, start
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return start, start + (last + 1) * tensor.element_size()
-
-
-class Device:
-    """What lasts from launch to launch. An address is never given out twice."""
-
-    def __init__(self, is_real: bool) -> None:
-        self.is_real = is_real  # kernels also really run, so evaluation must leave no mark
-        self.gaps: WeakKeyDictionary[Storage, Gap] = WeakKeyDictionary()
-        self._placed: WeakKeyDictionary[Storage, tuple[int, int]] = WeakKeyDictionary()
-        self._allocator = Allocator()
-
-    def address_of(self, storage: Storage) -> int:
-        size = max(storage.nbytes(), 1)
-        if storage not in self._placed or self._placed[storage][1] < size:
-            self._placed[storage] = (self._allocator.allocate(size), size)
-        return self._placed[storage][0]
-
-    def distrust(self, tensor: Any, unknown: Unknown) -> None:
-        storage = tensor.untyped_storage()
-        self.gaps[storage] = Gap(unknown, *extent_of(tensor)).joined(self.gaps.get(storage))
+from numaloc.sources.uncomputed import Uncomputed
 
 
 @dataclass(eq=False)
 class Buffer:
-    """A storage during one launch. `base` is its made-up address, and `native` its real one."""
+    """A storage during one dispatch. `base` is its made-up address, and `native` its real one."""
 
     storage: Storage
     name: str
     base: int
     native: int
     size_bytes: int
-    gap: Gap | None
+    uncomputed: Uncomputed | None
     on_a_copy: bool
-    own_gap: Gap | None = None
+    own_uncomputed: Uncomputed | None = None
     original: Array | None = None
 
     @cached_property
@@ -93,8 +44,8 @@ class Buffer:
         return np.ndarray((self.size_bytes - dtype.itemsize + 1,), dtype, self.contents, 0, (1,))
 
 
-class LaunchMemory:
-    """The storages that one launch can reach. Bytes outside them read as zero and keep nothing."""
+class DispatchMemory:
+    """The storages that a dispatch can reach. Other bytes read as zero and keep nothing."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -106,10 +57,16 @@ class LaunchMemory:
         for buffer in self.buffers:
             if buffer.storage is storage:
                 return buffer
-        base, gap = self._device.address_of(storage), self._device.gaps.get(storage)
+        base, missing = self._device.address_of(storage), self._device.uncomputed.get(storage)
         self.buffers.append(
             Buffer(
-                storage, name, base, storage.data_ptr(), storage.nbytes(), gap, self._device.is_real
+                storage,
+                name,
+                base,
+                storage.data_ptr(),
+                storage.nbytes(),
+                missing,
+                self._device.is_real,
             )
         )
         return self.buffers[-1]
@@ -133,14 +90,16 @@ class LaunchMemory:
             if inside.any():
                 yield buffer, inside, offsets[inside]
 
-    def gaps_at(self, addresses: Array, element: str) -> Iterator[tuple[Gap, bool]]:
-        """The gaps that `addresses` fall in, and whether each was left by this launch."""
+    def uncomputed_at(self, addresses: Array, element: str) -> Iterator[tuple[Uncomputed, bool]]:
+        """The ranges that `addresses` fall in, and whether each was left by this dispatch."""
         width_bytes = numbers.size_bytes(element)
-        if any(buffer.gap or buffer.own_gap for buffer in self.buffers):
+        if any(buffer.uncomputed or buffer.own_uncomputed for buffer in self.buffers):
             for buffer, _, offsets in self.split(addresses, width_bytes):
-                for gap in (buffer.gap, buffer.own_gap):
-                    if gap and np.any((offsets < gap.end) & (offsets + width_bytes > gap.start)):
-                        yield gap, gap is buffer.own_gap
+                for missing in (buffer.uncomputed, buffer.own_uncomputed):
+                    if missing and np.any(
+                        (offsets < missing.end) & (offsets + width_bytes > missing.start)
+                    ):
+                        yield missing, missing is buffer.own_uncomputed
 
     def read(self, addresses: Array, element: str) -> Array:
         bits = np.zeros(addresses.size, numbers.bits_dtype(element))
@@ -160,14 +119,16 @@ class LaunchMemory:
 
     def undo(self) -> None:
         for buffer in self.buffers:
-            buffer.own_gap = None
+            buffer.own_uncomputed = None
             if buffer.original is not None:
                 buffer.contents[:] = buffer.original
 
     def commit(self) -> None:
         for buffer in self.buffers:
-            if buffer.own_gap and not buffer.on_a_copy:
-                self._device.gaps[buffer.storage] = buffer.own_gap.joined(buffer.gap)
+            if buffer.own_uncomputed and not buffer.on_a_copy:
+                self._device.uncomputed[buffer.storage] = buffer.own_uncomputed.joined(
+                    buffer.uncomputed
+                )
 
     def from_native(self, pointers: Array, mask: Array | None = None) -> Array:
         """Made-up addresses for real ones, such as `data_ptr()` gives. Others stay as they are."""

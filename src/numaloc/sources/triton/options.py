@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numaloc.errors import InputError
-from numaloc.sources.triton.targets import Target, find_target
+from numaloc.sources.targets import Target, find_target
 from numaloc.trace.model import Selection
 
 _CHOICE = re.compile(r"(?:(\w+):)?(?:(\d+)|(\w+=[^,=]+(?:,\w+=[^,=]+)*))")

@@ -9,17 +9,18 @@ from unittest.mock import patch
 import torch
 
 from numaloc.errors import InputError, NumalocError
+from numaloc.sources.torch.device import Device
 from numaloc.sources.torch.fake_cuda import pretending
 from numaloc.sources.torch.host_code import HostCode
-from numaloc.sources.triton import private
 from numaloc.sources.triton.fast_route import run_fast
-from numaloc.sources.triton.kernel import Kernel
-from numaloc.sources.triton.launch import Grid, Launch
-from numaloc.sources.triton.memory import Device
+from numaloc.sources.triton.internals.compiled import Compiled, compilation_of, parameters_of
+from numaloc.sources.triton.internals.launching import CHECKERS, VERSION, intercepting
+from numaloc.sources.triton.kernel import KernelCode
 from numaloc.sources.triton.options import CaptureOptions
+from numaloc.sources.triton.recorder import Grid, Recorder
 from numaloc.sources.triton.slow_route import run_slow
 from numaloc.sources.triton.tuning import Chooser, benchmarks_running_once
-from numaloc.sources.triton.values import Unknown
+from numaloc.sources.uncomputed import Unknown
 from numaloc.support.progress import observer
 from numaloc.trace.model import Dispatch, Trace
 
@@ -34,11 +35,11 @@ class Session:
         self._has_gpu = bool(torch.cuda.is_available())
         self._device = Device(is_real=self._has_gpu)
         self._chooser = Chooser(options.choices, self._note_config)
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[str, KernelCode] = {}
         self._dispatches: list[Dispatch] = []
         self._warnings: dict[str, None] = {}
         self._recording = True
-        self.host = HostCode(self._device, self._warn_now)
+        self.host = HostCode(self._device, self._warn_now, CHECKERS)
         self.launched: dict[str, None] = {}
         self.failure: NumalocError | None = None
 
@@ -50,7 +51,7 @@ class Session:
         with ExitStack() as stack:
             stack.enter_context(patch.object(Session, "_active", True))
             stack.enter_context(
-                private.intercepting(target, has_gpu, self._on_launch, self._chooser.launch)
+                intercepting(target, has_gpu, self._on_launch, self._chooser.launch)
             )
             stack.enter_context(benchmarks_running_once(has_gpu, self._unrecorded, self.warn))
             if not has_gpu:
@@ -78,7 +79,7 @@ class Session:
     def _unrecorded(self) -> AbstractContextManager[object]:
         return patch.object(self, "_recording", False)
 
-    def _on_launch(self, compiled: private.Compiled, grid: Grid, arguments: Sequence[Any]) -> None:
+    def _on_launch(self, compiled: Compiled, grid: Grid, arguments: Sequence[Any]) -> None:
         self.launched[compiled.name] = None
         recorded = self._recording and self._options.recorded.wants(0, compiled.name)
         x, y, z = (max(int(extent), 0) for extent in grid)
@@ -100,16 +101,16 @@ class Session:
                 observer.get()(None)
 
     def _follow(
-        self, compiled: private.Compiled, grid: Grid, arguments: Sequence[Any], recorded: bool
+        self, compiled: Compiled, grid: Grid, arguments: Sequence[Any], recorded: bool
     ) -> None:
         options = self._options
         if compiled.hash not in self._kernels:
-            self._kernels[compiled.hash] = Kernel(private.compilation_of(compiled, options.target))
+            self._kernels[compiled.hash] = KernelCode(compilation_of(compiled, options.target))
         kernel = self._kernels[compiled.hash]
-        launch = Launch(kernel, grid, private.parameters_of(compiled, arguments), self._device)
-        has_gaps = any(buffer.gap for buffer in launch.memory.buffers)
-        if options.interpret and not (kernel.beyond_interpreter or has_gaps):
-            run_slow(launch, compiled, arguments)
+        recorder = Recorder(kernel, grid, parameters_of(compiled, arguments), self._device)
+        lacks_inputs = any(buffer.uncomputed for buffer in recorder.memory.buffers)
+        if options.interpret and not (kernel.beyond_interpreter or lacks_inputs):
+            run_slow(recorder, compiled, arguments)
         else:
             if options.interpret and kernel.beyond_interpreter:
                 self.warn(
@@ -119,8 +120,8 @@ class Session:
             outputs = options.interpret or any(
                 each.wants(0, kernel.name) for each in options.computed
             )
-            run_fast(launch, outputs=outputs, reads=recorded)
-        launch.memory.commit()
+            run_fast(recorder, outputs=outputs, reads=recorded)
+        recorder.memory.commit()
         if not recorded:
             return
         if self.host.escape is not None:
@@ -130,25 +131,25 @@ class Session:
                 f"{kernel.name}. If they decide a later grid or argument, the trace is wrong. "
                 f"{unknown.remedy}"
             )
-        self._warnings |= launch.warnings
-        dispatch = launch.finish(len(self._dispatches) + 1)
+        self._warnings |= recorder.warnings
+        dispatch = recorder.finish(len(self._dispatches) + 1)
         if dispatch.workgroups:
             self._dispatches.append(dispatch)
         else:
             self.warn(f"a launch of {kernel.name} touched no memory, and is not in the trace")
 
     def _distrust_arguments(
-        self, compiled: private.Compiled, arguments: Sequence[Any], error: NumalocError
+        self, compiled: Compiled, arguments: Sequence[Any], error: NumalocError
     ) -> None:
         """A kernel that was left out and could not be followed may have written any of them."""
-        for name, given in private.parameters_of(compiled, arguments):
+        for name, given in parameters_of(compiled, arguments):
             if isinstance(given, torch.Tensor):
                 cause = f"`{name}`, which {compiled.name} may have written ({error})"
                 self._device.distrust(given, Unknown(cause))
 
 
-def _unforeseen(compiled: private.Compiled, error: Exception) -> NumalocError:
+def _unforeseen(compiled: Compiled, error: Exception) -> NumalocError:
     return NumalocError(
-        f"numaloc could not follow {compiled.name} under Triton {private.VERSION} ({error!r}). Try "
+        f"numaloc could not follow {compiled.name} under Triton {VERSION} ({error!r}). Try "
         "--interpret, or leave this kernel out with --kernel"
     )

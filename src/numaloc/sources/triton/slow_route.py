@@ -15,13 +15,15 @@ from typing import Any
 import numpy as np
 
 from numaloc.errors import InputError, NumalocError
-from numaloc.sources.triton import private
+from numaloc.sources.torch.device import extent_of
+from numaloc.sources.triton.internals.compiled import Compiled
+from numaloc.sources.triton.internals.interpreter import KERNEL_MARK, interpreting
 from numaloc.sources.triton.ir import Op, Position
 from numaloc.sources.triton.kernel import POINTER_CASTS
 from numaloc.sources.triton.lanes import Issue, coalesced_layout, lane_map
-from numaloc.sources.triton.launch import Launch, Site
-from numaloc.sources.triton.memory import extent_of
 from numaloc.sources.triton.numbers import Array
+from numaloc.sources.triton.recorder import Recorder, Site
+from numaloc.sources.triton.semantics import Semantics
 from numaloc.trace.model import Operation
 
 # The calls under way, innermost first, each as a function's code and the offset within it.
@@ -30,36 +32,36 @@ Stack = tuple[tuple[CodeType, int], ...]
 _MAX_POLLS = 50_000
 
 
-def run_slow(launch: Launch, compiled: private.Compiled, arguments: Sequence[Any]) -> None:
-    watcher = _Watcher(launch)
+def run_slow(recorder: Recorder, compiled: Compiled, arguments: Sequence[Any]) -> None:
+    watcher = _Watcher(recorder)
     products: list[int] = []
     hooks = (watcher.see, products.append, watcher.address_of)
     try:
         with (
-            private.interpreting(compiled, launch.grid, arguments, *hooks) as run,
+            interpreting(compiled, recorder.grid, arguments, *hooks) as run,
             np.errstate(all="ignore"),
         ):
-            for linear, (z, y, x) in enumerate(np.ndindex(*launch.grid[::-1])):
+            for linear, (z, y, x) in enumerate(np.ndindex(*recorder.grid[::-1])):
                 watcher.begin(linear)
                 run(x, y, z)
-                launch.retire(watcher.workgroup)
+                recorder.retire(watcher.workgroup)
     except NumalocError:
         raise
     except Exception as error:
         calls = traceback.walk_tb(error.__traceback__)
-        where = launch.kernel.position(launch.kernel.flow.entry)
+        where = recorder.kernel.position(recorder.kernel.flow.entry)
         lines = [line for frame, line in calls if frame.f_code.co_filename == where.file]
         raise InputError(
-            f"{where._replace(line=lines[-1]) if lines else where}: in {launch.kernel.name}, "
+            f"{where._replace(line=lines[-1]) if lines else where}: in {recorder.kernel.name}, "
             f"Triton's interpreter failed with {error!r}. Use --compute in place of --interpret"
         ) from error
-    launch.flops = sum(products) or launch.flops
+    recorder.flops = sum(products) or recorder.flops
 
 
 def _kernel_stack() -> Stack:
     calls, frame = [], inspect.currentframe()
     while frame is not None and frame.f_code is not run_slow.__code__:
-        if private.KERNEL_MARK in frame.f_globals:
+        if KERNEL_MARK in frame.f_globals:
             calls.append((frame.f_code, frame.f_lasti))
         frame = frame.f_back
     return tuple(calls)
@@ -71,15 +73,15 @@ def _lines(code: CodeType, offset: int) -> range:
 
 
 class _Watcher:
-    def __init__(self, launch: Launch) -> None:
-        self._launch, self._memory = launch, launch.memory
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._memory = recorder, recorder.memory
         self._matches: dict[object, tuple[Op, ...] | Site] = {}
         self._outside = np.zeros(2, np.int64)  # stands for every byte outside the tensors
-        flow = launch.kernel.flow
+        flow = recorder.kernel.flow
         read = flow.behind(
             a.pointer for a in flow.accesses.values() if a.operation & Operation.READ
         )
-        reached = list(zip(flow.entry.blocks[0].arguments, launch.buffers, strict=True))
+        reached = list(zip(flow.entry.blocks[0].arguments, recorder.buffers, strict=True))
         # The interpreter also runs loads that the compiler deletes.
         self._never_read = {each for _, each in reached} - {
             each for v, each in reached if v in read
@@ -92,7 +94,7 @@ class _Watcher:
 
     def _steps_around(self, access: Op) -> tuple[list[Op], list[Op]]:
         """Steps follow the access before them; those that open a block precede its first."""
-        kernel = self._launch.kernel
+        kernel = self._recorder.kernel
         ops = kernel.flow.block_of[access].ops
         cuts = [at + 1 for at, op in enumerate(ops) if op in kernel.flow.accesses] + [len(ops)]
         turn = cuts.index(ops.index(access) + 1)
@@ -127,10 +129,10 @@ class _Watcher:
             op = match[self._turns[match] % len(match)]
             self._turns[match] += 1
             for before in self._steps[op][0]:
-                self._launch.log_steps(before, self.workgroup)
-            self._log(self._launch.sites[op], addresses, mask)
+                self._recorder.log_steps(before, self.workgroup)
+            self._log(self._recorder.sites[op], addresses, mask)
             for before in self._steps[op][1]:
-                self._launch.log_steps(before, self.workgroup)
+                self._recorder.log_steps(before, self.workgroup)
 
         self._outside[:] = 0
         host = np.full(addresses.size, self._outside.ctypes.data, np.uint64)
@@ -141,12 +143,12 @@ class _Watcher:
     def _log(self, site: Site, addresses: Array, mask: Array | None) -> None:
         shape = (1, *site.shape)
         active = None if mask is None else np.broadcast_to(mask, addresses.shape).reshape(shape)
-        self._launch.access(site, self.workgroup, addresses.reshape(shape), active)
+        self._recorder.access(site, self.workgroup, addresses.reshape(shape), active)
         summary = addresses.tobytes()
         self._latest, self._repeats = summary, (self._repeats + 1) * (summary == self._latest)
         if self._repeats > _MAX_POLLS:
             raise InputError(
-                f"{site.position}: in {self._launch.kernel.name}, a workgroup waits for a later "
+                f"{site.position}: in {self._recorder.kernel.name}, a workgroup waits for a later "
                 "one, which Triton's interpreter cannot do. Use --compute in place of --interpret"
             )
 
@@ -156,13 +158,13 @@ class _Watcher:
         spans = [_lines(*call) for call in stack]
         found = tuple(
             op
-            for op, site in self._launch.sites.items()
+            for op, site in self._recorder.sites.items()
             if (site.operation, site.shape or (1,), site.issue.element_bytes)
             == (operation, shape, size)
             and all(at.line in span for at, span in zip(op.location, spans, strict=False))
         )
-        resources = self._launch.kernel.resources
+        resources = self._recorder.kernel.resources
         layout = coalesced_layout(shape, size, resources.lanes_per_wave, resources.waves)
         issue = Issue((lane_map(layout, 1, operation),), size)
         position = Position(stack[0][0].co_filename, spans[0].start, 0)
-        return found or Site(position, operation, shape, issue)
+        return found or Site(position, operation, shape, issue, Semantics())

@@ -11,7 +11,7 @@ from typing import Any
 from unittest.mock import patch
 
 from numaloc.errors import InputError
-from numaloc.sources.triton import private
+from numaloc.sources.triton.internals import launching
 from numaloc.sources.triton.options import Choice
 
 Config = Any  # triton.Config
@@ -60,7 +60,7 @@ class Chooser:
         for config in candidates:
             try:
                 launched = run(config)
-            except private.UNUSABLE_CONFIG:
+            except launching.UNUSABLE_CONFIG:
                 if config is candidates[-1]:
                     raise
                 continue
@@ -121,8 +121,8 @@ def benchmarks_running_once(
 
     with ExitStack() as stack:
         if not has_gpu:
-            stack.enter_context(patch.object(private.REPORT, "run", _sweep_without_report))
-        for function in private.BENCHMARKERS:
+            stack.enter_context(patch.object(launching.REPORT, "run", _sweep_without_report))
+        for function in launching.BENCHMARKERS:
             original = FunctionType(
                 function.__code__, function.__globals__, None, function.__defaults__
             )

@@ -13,27 +13,7 @@ import numpy as np
 
 from numaloc.sources.triton.ir import Value
 from numaloc.sources.triton.numbers import Array
-
-
-@dataclass(frozen=True)
-class Unknown:
-    """A value that was not computed. It spreads to whatever is computed from it.
-
-    Computing the outputs of `kernels` would give it; there are none if an operation is unknown.
-    """
-
-    cause: str
-    kernels: frozenset[str] = frozenset()
-
-    def also_needing(self, others: Iterable["Unknown"]) -> "Unknown":
-        return Unknown(self.cause, self.kernels.union(*(other.kernels for other in others)))
-
-    @property
-    def remedy(self) -> str:
-        if not self.kernels:
-            return "Rewrite that step, try --interpret, or leave this kernel out with --kernel"
-        flags = " ".join(f"--compute {kernel}" for kernel in sorted(self.kernels))
-        return f"Add {flags} to have it computed, or use --interpret"
+from numaloc.sources.uncomputed import Unknown
 
 
 @dataclass(frozen=True, eq=False)

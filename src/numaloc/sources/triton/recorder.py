@@ -1,24 +1,28 @@
-"""One launch: its arguments at device addresses, and the log that becomes its dispatch."""
+"""Records one dispatch: its arguments at device addresses, and the log of what it does."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from numaloc._core.capture import LaunchLog
+from numaloc._core.capture import DispatchLog
 from numaloc._core.trace import ADDRESS_LIMIT, ProgramBuilder
 from numaloc.errors import InputError, LimitError
+from numaloc.sources.torch.device import Device, operand_of
 from numaloc.sources.triton.ir import Op, Position
-from numaloc.sources.triton.kernel import Kernel
+from numaloc.sources.triton.kernel import KernelCode
 from numaloc.sources.triton.lanes import Issue
-from numaloc.sources.triton.memory import Buffer, Device, LaunchMemory, extent_of
+from numaloc.sources.triton.memory import Buffer, DispatchMemory
 from numaloc.sources.triton.numbers import Array, convert
+from numaloc.sources.triton.semantics import Semantics
 from numaloc.sources.triton.timeline import step_ops
-from numaloc.sources.triton.values import Known, Unknown, dense, terms_of
+from numaloc.sources.triton.values import Known, dense, terms_of
+from numaloc.sources.uncomputed import Unknown
 from numaloc.support.progress import observer
+from numaloc.trace import instructions
 from numaloc.trace.model import Dispatch, Operand, Operation
 
 Grid = tuple[int, int, int]
@@ -39,11 +43,12 @@ class Site:
     operation: Operation
     shape: tuple[int, ...]
     issue: Issue
+    semantics: Semantics
 
 
-class Launch:
+class Recorder:
     def __init__(
-        self, kernel: Kernel, grid: Grid, parameters: Sequence[Parameter], device: Device
+        self, kernel: KernelCode, grid: Grid, parameters: Sequence[Parameter], device: Device
     ) -> None:
         self.kernel, self.grid, self.workgroups = kernel, grid, math.prod(grid)
         if self.workgroups > MAX_WORKGROUPS:
@@ -51,7 +56,7 @@ class Launch:
                 f"{kernel.where(kernel.flow.entry)}, a grid of {self.workgroups:,} workgroups is "
                 f"past the limit of {MAX_WORKGROUPS:,}; capture a smaller launch"
             )
-        self.memory = LaunchMemory(device)
+        self.memory = DispatchMemory(device)
         self.arguments: list[Array] = []
         self.buffers: list[Buffer | None] = []  # by argument
         self._tensors: list[Operand] = []
@@ -59,10 +64,9 @@ class Launch:
         for (name, given), value in zip(parameters, declared, strict=True):
             buffer = None
             if isinstance(given, torch.Tensor):
-                start, end = extent_of(given)
                 buffer = self.memory.add(given.untyped_storage(), name)
-                given = buffer.base + start
-                self._tensors.append(Operand(name, given, end - start))
+                self._tensors.append(operand_of(given, name, buffer.base))
+                given = self._tensors[-1].base
             elif value.type.pointee:
                 native = given.data_ptr() if hasattr(given, "data_ptr") else given or 0
                 given = self.memory.from_native(np.array([native]))[0]
@@ -74,6 +78,7 @@ class Launch:
                 access.operation,
                 access.pointer.type.shape,
                 kernel.issues[op],
+                kernel.semantics[op],
             )
             for op, access in kernel.flow.accesses.items()
         }
@@ -84,8 +89,9 @@ class Launch:
         self.flops = self._retired = 0
         self.warnings: dict[str, None] = {}
         self._builder = ProgramBuilder()
-        self._log = LaunchLog(self._builder, self.grid, self.kernel.resources.waves)
+        self._log = DispatchLog(self._builder, self.grid, self.kernel.resources.waves)
         self._lane_maps: dict[int, list[int]] = {}
+        self._touched: dict[tuple[int, Buffer], tuple[int, int]] = {}  # each site's outer bounds
         self._step_ops: dict[Op, tuple[Array, int]] = {}
 
     def access(
@@ -98,17 +104,11 @@ class Launch:
         for lane_map in self._lane_maps[id(site)]:
             edges = self._log.access(workgroups, lane_map, terms_of(pointer), masks)
         self._check_size()
-        if len(edges) == 0:
-            return []
-        low, high = int(edges.min()), int(edges.max())
-        if only := self.memory.holding(low, high):
-            return [(only, low - only.base, high - only.base)]
-        if low < 0 or high > ADDRESS_LIMIT:
-            raise InputError(
-                f"{site.position}: in {self.kernel.name}, an access is far outside every tensor; "
-                "check its indices, and that the tensors they come from are initialised"
-            )
-        return self._spread(site, edges) or self._stray(site, pointer, mask)
+        spans = self._spans(site, edges, pointer, mask) if len(edges) else []
+        for buffer, start, end in spans:
+            low, high = self._touched.get((id(site), buffer), (start, end))
+            self._touched[id(site), buffer] = min(low, start), max(high, end)
+        return spans
 
     def log_steps(self, before: Op, workgroups: Array) -> None:
         if before not in self._step_ops:
@@ -127,7 +127,7 @@ class Launch:
         """Stands for what `op` writes to `buffer`."""
         name, where = self.kernel.name, self.kernel.position(op)
         cause = f"`{buffer.name}`, an output of {name} ({where}) that was not computed"
-        inputs = [each.gap.unknown for each in self.memory.buffers if each.gap]
+        inputs = [each.uncomputed.unknown for each in self.memory.buffers if each.uncomputed]
         return Unknown(cause, frozenset([name])).also_needing(inputs)
 
     def finish(self, dispatch_id: int) -> Dispatch:
@@ -136,10 +136,12 @@ class Launch:
             id=dispatch_id,
             kernel=self.kernel.name,
             program=self._builder.finish(self.grid, fold_loops=False),
-            operands=_disjoint(self._tensors + pointees),
+            operands=tuple(filter(self._is_touched, _disjoint(self._tensors + pointees))),
             resources=self.kernel.resources,
             flops=self.flops,
             source_file=self.kernel.file,
+            target=self.kernel.target,
+            origin="capture",
         )
 
     def _check_size(self) -> None:
@@ -148,6 +150,23 @@ class Launch:
                 f"{self.kernel.where(self.kernel.flow.entry)}, the loops run for over "
                 f"{_MAX_UNROLLED_OPS:,} steps; check their bounds, or capture a smaller launch"
             )
+
+    def _is_touched(self, operand: Operand) -> bool:
+        return any(
+            buffer.base + start < operand.end and operand.base < buffer.base + end
+            for (_, buffer), (start, end) in self._touched.items()
+        )
+
+    def _spans(self, site: Site, edges: Array, pointer: Known, mask: Known | None) -> list[Span]:
+        low, high = int(edges.min()), int(edges.max())
+        if only := self.memory.holding(low, high):
+            return [(only, low - only.base, high - only.base)]
+        if low < 0 or high > ADDRESS_LIMIT:
+            raise InputError(
+                f"{site.position}: in {self.kernel.name}, an access is far outside every tensor; "
+                "check its indices, and that the tensors they come from are initialised"
+            )
+        return self._spread(site, edges) or self._stray(site, pointer, mask)
 
     def _spread(self, site: Site, edges: Array) -> list[Span]:
         """The spans, if each workgroup stays in one buffer."""
@@ -179,7 +198,13 @@ class Launch:
         def add_site(width_bytes: int) -> int:
             _, line, column = site.position
             return self._builder.add_site(
-                site.operation, width_bytes, line, column, site.issue.scalar
+                site.operation,
+                width_bytes,
+                line,
+                column,
+                site.issue.scalar,
+                to_lds=instructions.Known.of(site.issue.to_lds),
+                **site.semantics.on(self.grid),
             )
 
         element_bytes, vector = site.issue.element_bytes, elements.shape[3]
@@ -188,7 +213,7 @@ class Launch:
         return self._log.add_lane_map(site.shape, elements, element_bytes, wide, narrow)
 
 
-def _disjoint(tensors: list[Operand]) -> tuple[Operand, ...]:
+def _disjoint(tensors: list[Operand]) -> list[Operand]:
     """Arguments that overlap are one operand: the first names it, and the others are aliases."""
     groups: list[list[Operand]] = []
     for tensor in sorted((each for each in tensors if each.size_bytes), key=lambda each: each.base):
@@ -198,7 +223,12 @@ def _disjoint(tensors: list[Operand]) -> tuple[Operand, ...]:
             groups.append([tensor])
     operands = []
     for group in sorted(groups, key=lambda group: min(map(tensors.index, group))):
-        name, *aliases = [each.name for each in sorted(group, key=tensors.index)]
         base, end = group[0].base, max(each.end for each in group)
-        operands.append(Operand(name, base, end - base, tuple(aliases)))
-    return tuple(operands)
+        group.sort(key=tensors.index)
+        dtypes = {each.dtype for each in group}
+        joined = Operand("", base, end - base, dtype=dtypes.pop() if len(dtypes) == 1 else None)
+        # Only a tensor that spans them all can give its shape to the whole.
+        whole = next((each for each in group if each.size_bytes == end - base), joined)
+        name, *aliases = [each.name for each in group]
+        operands.append(replace(whole, name=name, aliases=tuple(aliases)))
+    return operands

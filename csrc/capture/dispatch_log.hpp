@@ -8,11 +8,11 @@
 
 namespace numaloc {
 
-// The ops of one launch's workgroups, known by linear id. A workgroup's ops are held unrolled only
-// while it runs, so that memory follows the batch being evaluated and not the launch.
-class LaunchLog {
+// The ops of one dispatch's workgroups, known by linear id. A workgroup's ops are held unrolled
+// only while it runs, so that memory follows the batch being evaluated and not the grid.
+class DispatchLog {
  public:
-  LaunchLog(ProgramBuilder& builder, const Grid& grid, uint32_t waves);
+  DispatchLog(ProgramBuilder& builder, const Grid& grid, uint32_t waves);
 
   TileMapper& mapper() { return mapper_; }
   size_t unrolled_ops() const { return unrolled_ops_; }

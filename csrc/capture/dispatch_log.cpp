@@ -1,18 +1,18 @@
-#include "capture/launch_log.hpp"
+#include "capture/dispatch_log.hpp"
 
 #include <utility>
 
 namespace numaloc {
 
-LaunchLog::LaunchLog(ProgramBuilder& builder, const Grid& grid, uint32_t waves)
+DispatchLog::DispatchLog(ProgramBuilder& builder, const Grid& grid, uint32_t waves)
     : builder_(builder),
       mapper_(builder),
       grid_(grid),
       waves_(waves),
       running_(size_t{grid[0]} * grid[1] * grid[2]) {}
 
-std::vector<int64_t> LaunchLog::access(std::span<const int64_t> workgroups, uint32_t lane_map,
-                                       const Terms& terms) {
+std::vector<int64_t> DispatchLog::access(std::span<const int64_t> workgroups, uint32_t lane_map,
+                                         const Terms& terms) {
   std::vector<MappedAccess> accesses(workgroups.size());
   mapper_.map(lane_map, terms, accesses);
   std::vector<int64_t> extents;
@@ -30,7 +30,7 @@ std::vector<int64_t> LaunchLog::access(std::span<const int64_t> workgroups, uint
   return extents;
 }
 
-void LaunchLog::append(std::span<const int64_t> workgroups, std::span<const Op> ops) {
+void DispatchLog::append(std::span<const int64_t> workgroups, std::span<const Op> ops) {
   for (const int64_t workgroup : workgroups) {
     std::vector<Op>& stream = running(workgroup);
     stream.insert(stream.end(), ops.begin(), ops.end());
@@ -38,7 +38,7 @@ void LaunchLog::append(std::span<const int64_t> workgroups, std::span<const Op> 
   unrolled_ops_ += workgroups.size() * ops.size();
 }
 
-void LaunchLog::retire(std::span<const int64_t> workgroups) {
+void DispatchLog::retire(std::span<const int64_t> workgroups) {
   Interner<int64_t> tables;
   LoopFolder folder(tables);
   std::vector<Op> folded;

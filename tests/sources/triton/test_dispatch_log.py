@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numaloc._core.capture import LaunchLog
+from numaloc._core.capture import DispatchLog
 from numaloc._core.trace import ProgramBuilder
 from numaloc.trace.model import Dispatch, Operation
 from numaloc.trace.ops import OpKind, blank_ops
@@ -19,7 +19,7 @@ AXES = st.tuples(*(st.sampled_from([1, extent]) for extent in (WORKGROUPS, *SHAP
 def test_each_wave_touches_the_sum_of_the_terms_where_the_masks_hold(sums, masks, seed, repeats):
     random = np.random.default_rng(seed)
     builder = ProgramBuilder()
-    log = LaunchLog(builder, (1, WORKGROUPS, 1), waves=2)
+    log = DispatchLog(builder, (1, WORKGROUPS, 1), waves=2)
     sites = [builder.add_site(Operation.READ, count * ELEMENT_BYTES) for count in (2, 1)]
     lanes = log.add_lane_map(SHAPE, ELEMENTS, ELEMENT_BYTES, *sites)
     wait = blank_ops(1)

@@ -1,0 +1,1 @@
+"""All use of Triton's private API. No other module imports Triton."""
