@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numaloc._core import Progress
-from numaloc.report.html.axes import linear_axis, log_axis, slowdown_axis
-from numaloc.report.html.binning import Bins, bin_dispatch
-from numaloc.report.html.partitions import traffic_figure
+from numaloc.report.charts.axes import linear_axis, log_axis, slowdown_axis
+from numaloc.report.charts.binning import Bins, bin_dispatch
+from numaloc.report.charts.partitions import traffic_figure
 from numaloc.sharing.maps import ChunkRule
 from numaloc.support.units import format_bytes
 from numaloc.trace.model import Operand, Operation

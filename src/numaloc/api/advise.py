@@ -1,13 +1,11 @@
 """What to change, and what that would gain."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from numaloc.advice.results import DispatchAdvice, Totals
 from numaloc.advice.search import search
 from numaloc.api.inputs import Source, trace_and_machine
-from numaloc.api.result import ResultWithPage
+from numaloc.api.result import Result
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
@@ -18,17 +16,15 @@ from numaloc.policies.placements.replicate import DEFAULT_BUDGET
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, plan_for
 from numaloc.policies.survey import Survey
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.advice import describe_advice
 from numaloc.sharing.operands import with_operands
 from numaloc.support.files import StrPath
 from numaloc.trace.model import Trace
 
-if TYPE_CHECKING:
-    from numaloc.report.html.blocks import Page
-    from numaloc.report.terminal.common import Block
-
 
 @dataclass(frozen=True)
-class Advice(ResultWithPage):
+class Advice(Result):
     """`replicated_bytes` counts the full plan's extra copies over the whole trace, which may be
     `replicate_budget` times `footprint_bytes`. `simulated_runs` is what the search cost."""
 
@@ -49,20 +45,10 @@ class Advice(ResultWithPage):
         plan, trace, machine = self._plan
         plan_file.save_plan(plan, Survey(trace, machine), path)
 
-    def _page(self) -> "Page":
-        from numaloc.report.html.advice import advice_page
-
+    def _describe(self, language: str = "triton") -> Report:
         _, trace, machine = self._plan
         memory = self.page_bytes, self.footprint_bytes
-        return advice_page(self.dispatches, self.total, trace, machine, *memory)
-
-    def _blocks(self, language: str = "triton") -> Iterable["Block"]:
-        from numaloc.report.terminal.advice import advice_blocks
-
-        memory = self.page_bytes, self.footprint_bytes
-        return advice_blocks(
-            self.machine, self.dispatches, self.total, self.assumptions, *memory, language
-        )
+        return describe_advice(self.dispatches, self.total, trace, machine, *memory, language)
 
 
 def advise(

@@ -1,11 +1,10 @@
 """The main job: sharing, locality and slowdown."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from numaloc.api.inputs import Source, trace_and_machine
-from numaloc.api.result import ResultWithPage
+from numaloc.api.result import Result
 from numaloc.cost.capacity import Capacity, fit, joint_working_set
 from numaloc.cost.explanation import explain
 from numaloc.cost.results import DispatchAnalysis
@@ -15,20 +14,19 @@ from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
+from numaloc.report import exports
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.analysis import describe_analysis
+from numaloc.report.tables import Table
 from numaloc.sharing.dispatches import SharingAnalyser
 from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
 from numaloc.sharing.results import DispatchSharing
 from numaloc.trace.model import Dispatch, Trace
 
-if TYPE_CHECKING:
-    from numaloc.report.html.blocks import Page
-    from numaloc.report.tables import Table
-    from numaloc.report.terminal.common import Block
-
 
 @dataclass(frozen=True)
-class Analysis(ResultWithPage):
+class Analysis(Result):
     """`capacity` covers all dispatches. The tables are `operands`, `counters` and `chunks`."""
 
     machine: str
@@ -47,29 +45,18 @@ class Analysis(ResultWithPage):
 
         return Condition.parse(condition).failures(self.dispatches)
 
-    def _page(self) -> "Page":
-        from numaloc.report.html.analysis import analysis_page
-
+    def _describe(self) -> Report:
         inputs = self._trace, self._machine, self._plan, self._rule
-        return analysis_page(self.dispatches, self.capacity, *inputs)
+        return describe_analysis(self.dispatches, self.capacity, *inputs)
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.analysis import analysis_blocks
-
-        return analysis_blocks(self.machine, self.dispatches, self.capacity, self.assumptions)
-
-    def _tables(self) -> Mapping[str, Callable[[], "Table"]]:
-        from numaloc.report import exports
-
+    def _tables(self) -> Mapping[str, Callable[[], Table]]:
         return {
             "operands": lambda: exports.operands_table(self.dispatches),
             "counters": self._counters,
             "chunks": lambda: exports.all_chunks_table(self._trace, self._rule),
         }
 
-    def _counters(self) -> "Table":
-        from numaloc.report import exports
-
+    def _counters(self) -> Table:
         if not any(each.simulation for each in self.dispatches):
             raise InputError("counters come from the simulator; leave out --no-simulate")
         return exports.counters_table(self.dispatches)

@@ -1,18 +1,16 @@
 """Proves a workgroup remap one-to-one, by trying every id."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numaloc.api.result import Result
 from numaloc.errors import InputError, LimitError
 from numaloc.policies.one_to_one import Counterexample, find_counterexample
 from numaloc.policies.user_function import CallError, UserFunction
+from numaloc.report.blocks import Report, Text
 from numaloc.support.progress import observer
 from numaloc.support.units import plural
-
-if TYPE_CHECKING:
-    from numaloc.report.terminal.common import Block
 
 MAX_CALLS = 1 << 28
 MAX_WORKGROUPS = 1 << 24
@@ -28,17 +26,19 @@ class RemapCheck(Result):
     dies: int | None
     one_to_one: bool
     counterexample: Counterexample | None
+    _has_charts = False
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.common import paragraph
+    def _describe(self) -> Report:
+        return Report("check-remap", self.function, [], [Text(self._finding())])
 
+    def _finding(self) -> str:
         dies = "" if self.dies is None else f" on {plural(self.dies, 'die')}"
         if self.counterexample:
-            return [paragraph(f"{self.function} is not one-to-one{dies}: {self.counterexample}.")]
+            return f"{self.function} is not one-to-one{dies}: {self.counterexample}."
         sizes = plural(self.max_workgroups, "workgroup")
         if self.min_workgroups < self.max_workgroups:
             sizes = f"every grid from {self.min_workgroups:,} to {sizes}"
-        return [paragraph(f"{self.function} is one-to-one{dies} for {sizes}.")]
+        return f"{self.function} is one-to-one{dies} for {sizes}."
 
 
 def check_remap(

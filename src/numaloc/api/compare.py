@@ -1,12 +1,10 @@
 """Two runs side by side."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from numaloc.api.analyze import Analysis, analyze
 from numaloc.api.inputs import Source
-from numaloc.api.result import ResultWithPage
+from numaloc.api.result import Result
 from numaloc.cost.comparison import (
     Difference,
     Pair,
@@ -17,14 +15,12 @@ from numaloc.cost.comparison import (
 )
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
-
-if TYPE_CHECKING:
-    from numaloc.report.html.blocks import Page
-    from numaloc.report.terminal.common import Block
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.comparison import describe_comparison
 
 
 @dataclass(frozen=True)
-class Comparison(ResultWithPage):
+class Comparison(Result):
     """`total` sets all of A against all of B, and `pairs` do so dispatch by dispatch."""
 
     a: Side
@@ -35,17 +31,8 @@ class Comparison(ResultWithPage):
     total: Difference
     pairs: tuple[Pair, ...]
 
-    def _page(self) -> "Page":
-        from numaloc.report.html.comparison import comparison_page
-
-        return comparison_page(self.a, self.b, self.verdict, self.total, self.pairs)
-
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.comparison import comparison_blocks
-
-        return comparison_blocks(
-            (self.a, self.b), self.verdict, self.total, self.pairs, self.assumptions
-        )
+    def _describe(self) -> Report:
+        return describe_comparison(self.a, self.b, self.verdict, self.total, self.pairs)
 
 
 def compare(

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from numaloc.api.inputs import Source, as_trace
 from numaloc.api.result import Result
 from numaloc.errors import InputError
 from numaloc.report import exports
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.workgroup import describe_workgroup
 from numaloc.report.tables import Table
 from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
 from numaloc.sharing.workgroup import WorkgroupView, index_of, view_workgroup
-
-if TYPE_CHECKING:
-    from numaloc.report.terminal.common import Block
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,10 @@ class Inspection(Result):
 
     warnings: tuple[str, ...]
     dispatches: tuple[WorkgroupView, ...]
+    _has_charts = False
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.workgroup import workgroup_blocks
-
-        return workgroup_blocks(self.dispatches)
+    def _describe(self) -> Report:
+        return describe_workgroup(self.dispatches)
 
     def _tables(self) -> Mapping[str, Callable[[], Table]]:
         return {

@@ -1,26 +1,22 @@
 """The dispatches of a trace, for `numaloc list`. Python has them in `Trace.dispatches`."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 from numaloc.api.result import Result
 from numaloc.cost.results import DispatchSummary
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.lists import describe_dispatches
 from numaloc.trace.model import Trace
-
-if TYPE_CHECKING:
-    from numaloc.report.terminal.common import Block
 
 
 @dataclass(frozen=True)
 class Listing(Result):
     warnings: tuple[str, ...]
     dispatches: tuple[DispatchSummary, ...]
+    _trace: Trace = field(repr=False, compare=False)
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.listing import listing_blocks
-
-        return listing_blocks(self.dispatches)
+    def _describe(self) -> Report:
+        return describe_dispatches(self._trace)
 
 
 def list_dispatches(trace: Trace) -> Listing:
@@ -35,4 +31,4 @@ def list_dispatches(trace: Trace) -> Listing:
         )
         for each in trace.dispatches
     )
-    return Listing(trace.warnings, summaries)
+    return Listing(trace.warnings, summaries, trace)

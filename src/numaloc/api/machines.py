@@ -1,16 +1,14 @@
 """The machines and their fields."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from numaloc.api.result import Result
 from numaloc.machines import Machine, load_machine, preset_names
-
-if TYPE_CHECKING:
-    from numaloc.report.terminal.common import Block
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.lists import describe_machines
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,8 @@ class MachineList(Result):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"machines": msgspec.to_builtins(list(self.machines))}
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.machines import machine_blocks
-
-        return machine_blocks(self.machines)
+    def _describe(self) -> Report:
+        return describe_machines(self.machines)
 
 
 def list_machines(name: str | None = None) -> MachineList:

@@ -1,8 +1,7 @@
 """The simulator alone."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
@@ -11,14 +10,14 @@ from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.cost.simulation.results import Simulation, total
 from numaloc.cost.simulation.run import simulate_trace
 from numaloc.cost.verdict import inference_notes
-from numaloc.machines import MachineSpec
+from numaloc.machines import Machine, MachineSpec
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.report import exports
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.simulation import describe_simulation
 from numaloc.report.tables import Table
 from numaloc.sharing.operands import with_operands
-
-if TYPE_CHECKING:
-    from numaloc.report.terminal.common import Block
+from numaloc.trace.model import Trace
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,13 @@ class SimulationResult(Result):
     assumptions: tuple[str, ...]
     dispatches: tuple[DispatchSimulation, ...]
     total: Simulation
+    _trace: Trace = field(repr=False, compare=False)
+    _machine: Machine = field(repr=False, compare=False)
+    _has_charts = False
 
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.simulation import simulation_blocks
-
-        return simulation_blocks(self.machine, self.dispatches, self.total, self.assumptions)
+    def _describe(self) -> Report:
+        runs = [each.simulation for each in self.dispatches]
+        return describe_simulation(runs, self.total, self._trace, self._machine)
 
     def _tables(self) -> Mapping[str, Callable[[], Table]]:
         return {"counters": lambda: exports.counters_table(self.dispatches)}
@@ -70,4 +71,6 @@ def simulate(
         for each, simulation in zip(trace.dispatches, simulations, strict=True)
     )
     notes = assumptions(trace, model, options) + inference_notes(trace)
-    return SimulationResult(model.name, trace.warnings, notes, dispatches, total(simulations))
+    return SimulationResult(
+        model.name, trace.warnings, notes, dispatches, total(simulations), trace, model
+    )

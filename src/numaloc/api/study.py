@@ -2,37 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from numaloc.api.analyze import Analysis, analyze
-from numaloc.api.result import ResultWithPage
+from numaloc.api.result import Result
 from numaloc.errors import unknown_name
 from numaloc.machines import MachineSpec, load_machine
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.study import describe_study
 from numaloc.report.study_cases import StudyCase, StudyOrdering, check_orderings, describe_case
 from numaloc.sources.workloads.cases import STUDY_CASES, STUDY_MACHINE
 from numaloc.support.side_by_side import run_side_by_side
 
-if TYPE_CHECKING:
-    from numaloc.report.html.blocks import Page
-    from numaloc.report.terminal.common import Block
-
 
 @dataclass(frozen=True)
-class Study(ResultWithPage):
+class Study(Result):
     machine: str
     assumptions: tuple[str, ...]
     cases: tuple[StudyCase, ...]
     orderings: tuple[StudyOrdering, ...]
 
-    def _page(self) -> "Page":
-        from numaloc.report.html.study import study_page
-
-        return study_page(self.machine, self.cases, self.orderings)
-
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.study import study_blocks
-
-        return study_blocks(self.machine, self.cases, self.orderings, self.assumptions)
+    def _describe(self) -> Report:
+        return describe_study(self.machine, self.cases, self.orderings)
 
 
 def study(

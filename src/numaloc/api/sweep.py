@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numaloc import __version__
-from numaloc.api.result import ResultWithPage
+from numaloc.api.result import Result
 from numaloc.api.sweeps.checkpoint import Checkpoint, Outcome, key_of
 from numaloc.api.sweeps.files import Files
 from numaloc.api.sweeps.grid import DEFAULT_POLICY, STEP_SEPARATOR, Point, expand
@@ -15,19 +15,17 @@ from numaloc.api.sweeps.points import Settings, run_here, run_on_cluster
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.errors import InputError
 from numaloc.machines import MachineSpec
+from numaloc.report.blocks import Report
+from numaloc.report.descriptions.sweep import describe_sweep
 from numaloc.report.sweep_rows import SweepRow, tidy_columns
 from numaloc.report.tables import Table
 from numaloc.support.files import StrPath
 from numaloc.support.units import plural
 from numaloc.trace.refinement import Refinement
 
-if TYPE_CHECKING:
-    from numaloc.report.html.blocks import Page
-    from numaloc.report.terminal.common import Block
-
 
 @dataclass(frozen=True)
-class Sweep(ResultWithPage):
+class Sweep(Result):
     """`resumed` counts the rows that came from the checkpoint. The one table is `points`."""
 
     warnings: tuple[str, ...]
@@ -35,15 +33,8 @@ class Sweep(ResultWithPage):
     resumed: int
     rows: tuple[SweepRow, ...]
 
-    def _page(self) -> "Page":
-        from numaloc.report.html.sweep import sweep_page
-
-        return sweep_page(self.rows)
-
-    def _blocks(self) -> Iterable["Block"]:
-        from numaloc.report.terminal.sweep import sweep_blocks
-
-        return sweep_blocks(self.rows, self.resumed, self.assumptions)
+    def _describe(self) -> Report:
+        return describe_sweep(self.rows, self.resumed)
 
     def _tables(self) -> Mapping[str, Callable[[], Table]]:
         return {"points": lambda: Table(tidy_columns(self.rows))}

@@ -12,7 +12,6 @@ from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import print_text, show, warn
 from numaloc.policies import plan_file
 from numaloc.policies.placements.replicate import DEFAULT_BUDGET
-from numaloc.report.terminal.common import render
 from numaloc.support.files import write_atomically
 
 
@@ -71,7 +70,7 @@ def command(
         show(result, as_json)
     else:
         warn(result.warnings)
-        print_text(render(result._blocks(language), sys.stdout))
+        print_text(result._text(result._describe(language), sys.stdout))
     save_html(result)
     if save_plan:
         result.save_plan(save_plan)

@@ -1,4 +1,4 @@
-"""`--html FILE`, for each command whose result has a page."""
+"""`--html FILE`, which any command with a result can take."""
 
 import os
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from numaloc.cli.destinations import check_destination
 from numaloc.errors import InputError
 
 if TYPE_CHECKING:
-    from numaloc.api.result import ResultWithPage
+    from numaloc.api.result import Result
 
-SaveHtml = Callable[["ResultWithPage"], None]
+SaveHtml = Callable[["Result"], None]
 
 
 def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
@@ -26,7 +26,7 @@ def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
         # Such as a trace, where FILE was forgotten.
         raise InputError(f"--html would overwrite {name}; give a name that ends in .html")
 
-    def save(result: "ResultWithPage") -> None:
+    def save(result: "Result") -> None:
         check_destination(name)  # again, now that the sources are known
         result.save_html(path)
 

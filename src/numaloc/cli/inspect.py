@@ -4,6 +4,7 @@ import click
 
 from numaloc.api.inspect import inspect
 from numaloc.cli import options
+from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
 
@@ -15,12 +16,14 @@ from numaloc.errors import InputError
 @options.reading_options
 @options.chunk_options
 @options.export_option("chunks", "overlaps")
+@html_option
 @options.json_option
 def command(
     source: str,
     workgroup: str,
     open_trace: options.OpenTrace,
     export: options.Command,
+    save_html: SaveHtml,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -31,4 +34,5 @@ def command(
         raise InputError(f"--workgroup takes X,Y,Z, such as 3,1,0, not {workgroup!r}") from None
     result = inspect(open_trace(source), coordinates, **arguments)
     export(result)
+    save_html(result)
     show(result, as_json)

@@ -30,9 +30,7 @@ def show(result: "Result", as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        from numaloc.report.terminal.common import render
-
-        print_text(render(result._blocks(), sys.stdout))
+        print_text(result._text(result._describe(), sys.stdout))
 
 
 def print_json(value: Any) -> None:

@@ -1,1 +1,1 @@
-"""Results as people and other tools take them: terminal text, tables and HTML."""
+"""A result is described once, as blocks. `terminal` and `page` both draw that description."""

@@ -8,6 +8,9 @@ from typing import Any
 from numaloc.cost.simulation.results import Simulation
 from numaloc.support.records import Record
 
+# For each setting, its value in each row, as text.
+Settings = dict[str, list[str]]
+
 
 @dataclass(frozen=True)
 class Metrics(Record):
@@ -87,3 +90,26 @@ def setting_columns(rows: Sequence[SweepRow]) -> dict[str, list[Any]]:
 def tidy_columns(rows: Sequence[SweepRow]) -> dict[str, list[Any]]:
     metrics = {name: [getattr(row.metrics, name, None) for row in rows] for name in METRIC_NAMES}
     return setting_columns(rows) | metrics | {"error": [row.error for row in rows]}
+
+
+def setting_labels(rows: Sequence[SweepRow]) -> Settings:
+    return {
+        name: [_label(name, each) for each in values]
+        for name, values in setting_columns(rows).items()
+    }
+
+
+def varying(settings: Settings) -> Settings:
+    return {name: labels for name, labels in settings.items() if len(set(labels)) > 1}
+
+
+def name_point(settings: Settings, row: int) -> str:
+    return ", ".join(f"{name} {labels[row]}" for name, labels in settings.items())
+
+
+def _label(name: str, value: object) -> str:
+    # Rounded sizes could make two points look the same.
+    if name.endswith("_bytes") and isinstance(value, int) and value and value % 1024 == 0:
+        power = max(each for each in range(4) if value % 1024**each == 0)
+        return f"{value // 1024**power} {' KMG'[power]}B"
+    return "none" if value is None else str(value).removeprefix("workload:")

@@ -1,0 +1,1 @@
+"""What only a page can show: bars, plots and maps."""

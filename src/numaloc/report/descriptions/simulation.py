@@ -1,0 +1,67 @@
+"""`numaloc simulate`: the counters of each dispatch."""
+
+from collections.abc import Iterator, Sequence
+
+from numaloc.cost.simulation.results import OperandTraffic, Simulation
+from numaloc.cost.verdict import describe_cost
+from numaloc.machines import Machine
+from numaloc.report.blocks import Block, Column, Report, Table, Text
+from numaloc.report.dispatches import report_by_kind
+from numaloc.report.values import count, percent, short_name, size
+from numaloc.support.units import plural
+from numaloc.trace.model import Trace
+
+_MAX_SHOWN_OPERANDS = 12
+
+
+def describe_simulation(
+    runs: Sequence[Simulation], total: Simulation, trace: Trace, machine: Machine
+) -> Report:
+    return report_by_kind(
+        "simulate",
+        trace,
+        machine,
+        [run_cost(each) for each in runs],
+        blocks=lambda kind: _counters(runs[kind[0]]),
+        overview=lambda: _counters(total),
+        variant=lambda at: runs[at].line_requests,
+    )
+
+
+def run_cost(run: Simulation) -> int:
+    return run.cycles or run.line_requests
+
+
+def hit_rate_columns(runs: Sequence[Simulation | OperandTraffic]) -> list[Column]:
+    return [
+        Column(f"{level.upper()} hits", [each.levels[level].hit_rate for each in runs], percent)
+        for level in runs[0].levels
+    ]
+
+
+def _counters(run: Simulation) -> Iterator[Block]:
+    yield Text(describe_cost(run))
+    cycles = "" if run.cycles is None else f"{run.cycles:,} cycles, "
+    yield Text(
+        f"{cycles}{plural(run.line_requests, 'line request')}; memory reads "
+        f"{size(run.memory.read_bytes)} and writes {size(run.memory.written_bytes)}."
+    )
+    if stalled := sum(run.stall_cycles.values()):
+        causes = sorted(run.stall_cycles.items(), key=lambda cause: -cause[1])
+        shares = (
+            f"{cause.replace('_', ' ')} {cycles / stalled:.0%}"
+            for cause, cycles in causes
+            if cycles >= stalled / 200
+        )
+        yield Text(f"Waves stall on: {', '.join(shares)}.")
+    heaviest = sorted(run.operands, key=lambda each: -each.line_requests)[:_MAX_SHOWN_OPERANDS]
+    rows: list[OperandTraffic | Simulation] = [*heaviest, run]
+    yield Table(
+        [
+            Column("operand", [*(short_name(each.name) for each in heaviest), "all"]),
+            Column("line requests", [each.line_requests for each in rows], count),
+            *hit_rate_columns(rows),
+            Column("memory", [each.memory.moved_bytes for each in rows], size),
+            Column("remote", [each.remote_bytes for each in rows], size),
+        ]
+    )
