@@ -138,3 +138,26 @@ def test_a_list_of_files_elsewhere_says_so(tmp_path):
     run = {"kernelslist.g": "MemcpyHtoD,0x1000,64\n/data/kernel-1.traceg\n"}
     with pytest.raises(InputError, match=r"line 2 .* by name alone"):
         load(fill(tmp_path, run) / "kernelslist.g")
+
+
+def test_a_kernel_that_is_listed_again_runs_again(tmp_path):
+    lines = f"kernel-1.traceg\nkernel-2.traceg\nMemcpyHtoD,{GLOBAL:#x},64\nkernel-1.traceg\n"
+    run = {"kernelslist.g": lines, "kernelslist": lines.replace("traceg", "trace")}
+    fill(tmp_path, run | {"kernel-1.traceg": grouped(1), "kernel-2.traceg": grouped(2)})
+    for path in (tmp_path, tmp_path / "kernelslist.g", tmp_path / "kernelslist"):
+        trace = load(path)
+        found = [(each.id, len(each.operands)) for each in trace.dispatches]
+        assert (found, trace.warnings) == ([(1, 0), (2, 0), (1, 1)], ())
+    assert launches(tmp_path, dispatch=1) == [(1, "grouped")] * 2
+
+
+def test_folders_of_runs(tmp_path):
+    traces = fill(tmp_path / "traces", {})
+    fill(traces / "run10", {"kernel-1.traceg": grouped(1, "later")})
+    assert (launches(tmp_path), load(traces).warnings) == ([(1, "later")], ())
+    fill(traces / "run2", {"kernelslist": "kernel-1.trace\n", "kernel-1.trace": raw(1)})
+    fill(traces / "run3", {"kernelslist": ""})
+    (traces / "run4").symlink_to(tmp_path)
+    assert launches(tmp_path) == [(1, "raw"), (1, "later")]
+    assert "run3 names no kernel" in load(tmp_path).warnings[0]
+    assert "holds 3 runs" in load(tmp_path).warnings[1]

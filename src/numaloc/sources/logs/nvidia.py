@@ -42,7 +42,7 @@ class ParsedLog:
             )
         if idle:
             warnings.append(f"{name}: left out {_named(idle)}, with no global-memory access")
-        if len({each.id for each in busy}) < len(busy):
+        if len({each.id for each in busy}) < len({each.program for each in busy}):
             warnings.append(
                 f"{name}: launch ids repeat, as it holds several contexts or runs; each launch is "
                 "kept apart, in file order"
