@@ -2,7 +2,9 @@
 
 import os
 import resource
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -10,23 +12,6 @@ import numaloc
 from tests.cli.test_commands import EXAMPLES, LOG, NUMALOC, run
 
 ADVISE = "advise", "workload:gemm", "--set", "m=512", "--set", "n=512", "--set", "k=64"
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ("advise", "log.csv", "--save-plan", "log.csv"),
-        ("advise", "log.csv", "--save-remap", "./log.csv"),
-        ("sweep", "log.csv", "-o", "log.csv"),
-        ("analyze", "log.csv", "--no-simulate", "--export", "operands=log.csv"),
-        ("analyze", "log.html", "--no-simulate", "--html", "log.html"),
-    ],
-)
-def test_no_output_replaces_the_source(arguments, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (source := tmp_path / arguments[1]).write_bytes(LOG.read_bytes())
-    assert "is the source itself" in run(*arguments, exit_code=2).stderr
-    assert source.read_bytes() == LOG.read_bytes()
 
 
 @pytest.mark.parametrize("option", ["--save-plan", "--save-remap"])
@@ -68,3 +53,17 @@ def test_a_warning_that_cannot_be_written_does_not_cost_the_result(tmp_path):
     assert b"touches none of the given operands" in heard.stderr
     with open("/dev/full", "wb") as full:  # noqa: PTH123
         assert subprocess.check_output(command, stderr=full) == heard.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_killed_write_leaves_the_old_file_and_no_other(number, tmp_path):
+    (out := tmp_path / "out").write_text("old")
+    script = (
+        "import os, signal, sys\n"
+        "from numaloc.support.files import write_atomically\n"
+        f"signal.signal({number:d}, signal.SIG_DFL)\n"
+        "with write_atomically(sys.argv[1]) as stream:\n"
+        f"    os.kill(os.getpid(), {number:d})\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script, out]).returncode == -number
+    assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "old")

@@ -5,6 +5,7 @@ import importlib
 import click
 
 from numaloc import __version__
+from numaloc.cli.destinations import guard_outputs
 from numaloc.cli.output import exiting_cleanly
 from numaloc.errors import unknown_name
 
@@ -40,6 +41,14 @@ class _LazyGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with exiting_cleanly():
             return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            guard_outputs(command, arguments)
+        return name, command, arguments
 
     def invoke(self, ctx: click.Context) -> None:
         with exiting_cleanly():

@@ -7,7 +7,7 @@ from numaloc.advice.emit import is_only_a_remap
 from numaloc.api.advise import Advice, advise
 from numaloc.api.inputs import optional_machine
 from numaloc.cli import options
-from numaloc.cli.destinations import check_replaceable
+from numaloc.cli.destinations import replacing_only
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import print_text, show, warn
 from numaloc.policies import plan_file
@@ -43,8 +43,18 @@ from numaloc.support.files import write_atomically
     show_default=True,
     help="The language in which the remap is shown and saved.",
 )
-@click.option("--save-remap", metavar="FILE", help="Write the remap that saves the most.")
-@click.option("--save-plan", metavar="FILE", help="Write the full plan, for --plan.")
+@click.option(
+    "--save-remap",
+    type=replacing_only("remap", is_only_a_remap),
+    metavar="FILE",
+    help="Write the remap that saves the most.",
+)
+@click.option(
+    "--save-plan",
+    type=replacing_only("plan", plan_file.recognises),
+    metavar="FILE",
+    help="Write the full plan, for --plan.",
+)
 @html_option
 @options.json_option
 def command(
@@ -59,10 +69,6 @@ def command(
     **arguments: Any,
 ) -> None:
     """What to change: a remap as code, and a plan for schedule and placement."""
-    if save_plan is not None:
-        check_replaceable(save_plan, "plan", plan_file.recognises)
-    if save_remap is not None:
-        check_replaceable(save_remap, "remap", is_only_a_remap)
     model = optional_machine(machine)
     result = advise(open_trace(source), model, **arguments)
     # Shown first, so that a file that cannot be written does not cost the search.

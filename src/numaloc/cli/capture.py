@@ -9,16 +9,22 @@ import click
 from numaloc.api.capture import capture_script
 from numaloc.api.listing import list_dispatches
 from numaloc.cli import options
+from numaloc.cli.destinations import Output
 from numaloc.cli.output import show, warn
 from numaloc.errors import InputError
 from numaloc.sources.logs.save import output_suffix, save
 from numaloc.sources.targets import DEFAULT_TARGET, TARGETS
 from numaloc.sources.triton.options import CaptureOptions
-from numaloc.support.files import check_folder_of
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
-@click.option("-o", "--output", metavar="OUT.nloc", help="Where to write the trace.  [required]")
+@click.option(
+    "-o",
+    "--output",
+    type=Output(output_suffix),
+    metavar="OUT.nloc",
+    help="Where to write the trace.  [required]",
+)
 @click.option(
     "--target",
     default=DEFAULT_TARGET,
@@ -49,8 +55,6 @@ def command(
     """
     if output is None:
         raise InputError("give -o OUT.nloc before the script; what follows it goes to the script")
-    output_suffix(output)
-    check_folder_of(output)
     # Triton cannot compile if it is imported with this set.
     os.environ.pop("TRITON_INTERPRET", None)
     said = set()

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from numaloc.cli import options
-from numaloc.cli.destinations import check_destination
+from numaloc.cli.destinations import Output
 from numaloc.cli.output import print_json, print_text, warn
 from numaloc.sources.logs.save import output_suffix, save
 from numaloc.support.records import SCHEMA
@@ -12,7 +12,7 @@ from numaloc.support.units import format_bytes, plural, printable
 
 @click.command("convert")
 @click.argument("source")
-@click.argument("out")
+@click.argument("out", type=Output(output_suffix))
 @options.unused_machine_option
 @options.reading_options
 @options.json_option
@@ -20,8 +20,6 @@ def command(
     source: str, out: str, open_trace: options.OpenTrace, threads: int | None, as_json: bool
 ) -> None:
     """Write a trace as .nloc (native) or .jsonl (Omniprobe's form)."""
-    output_suffix(out)
-    check_destination(out)
     trace = open_trace(source)
     warnings = (*trace.warnings, *save(trace, out, threads=threads))
     warn(warnings)

@@ -2,41 +2,31 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from numaloc.cli.destinations import check_destination
+from numaloc.api.result import Result
+from numaloc.cli.destinations import Output
 from numaloc.errors import InputError
 
-if TYPE_CHECKING:
-    from numaloc.api.result import Result
-
-SaveHtml = Callable[["Result"], None]
+SaveHtml = Callable[[Result], None]
 
 
-def _check(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
-    """Before any work, which a wrong name would otherwise waste."""
-    if name is None:
-        return lambda result: None
-    check_destination(name)
-    path = Path(name)
-    if path.suffix.lower() not in (".html", ".htm") and os.path.isfile(path):  # noqa: PTH113
+def _check(name: str) -> None:
+    if not name.lower().endswith((".html", ".htm")) and os.path.isfile(name):  # noqa: PTH113
         # Such as a trace, where FILE was forgotten.
         raise InputError(f"--html would overwrite {name}; give a name that ends in .html")
 
-    def save(result: "Result") -> None:
-        check_destination(name)  # again, now that the sources are known
-        result.save_html(path)
 
-    return save
+def _saver(_: click.Context, __: click.Parameter, name: str | None) -> SaveHtml:
+    return lambda result: None if name is None else result.save_html(name)
 
 
 html_option = click.option(
     "--html",
     "save_html",
     metavar="FILE",
-    callback=_check,
+    type=Output(_check),
+    callback=_saver,
     help="Also write the report as a page that works offline.",
 )

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from numaloc.api.inputs import as_trace
-from numaloc.cli.destinations import check_destination
+from numaloc.cli.destinations import Output
 from numaloc.errors import InputError, unknown_name
 from numaloc.machines.default import DEFAULT_MACHINE
-from numaloc.support.files import check_folder_of
+from numaloc.report.tables import table_suffix
 from numaloc.support.units import parse_bytes
 from numaloc.trace.model import Trace
 
@@ -161,17 +161,12 @@ def export_option(*tables: str) -> Decorator:
 
     def check(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> Command:
         wanted = [parse_pairs([pair], "--export", "TABLE=FILE").popitem() for pair in pairs]
-        for name, path in wanted:
-            from numaloc.report.tables import table_suffix
-
+        for name, _path in wanted:
             if name not in tables:
                 raise unknown_name("table", name, tables)
-            table_suffix(path)
-            check_folder_of(path)
 
         def export(result: "Result") -> None:
             for name, path in wanted:
-                check_destination(path)
                 result.table(name).save(path)
 
         return export
@@ -180,6 +175,7 @@ def export_option(*tables: str) -> Decorator:
         "--export",
         multiple=True,
         metavar="TABLE=FILE",
+        type=Output(table_suffix, keyed=True),
         callback=check,
         help=f"Write a table ({', '.join(tables)}) to a .csv, .parquet or .arrow file.",
     )

@@ -6,7 +6,7 @@ import click
 from numaloc.api.sweep import sweep
 from numaloc.api.sweeps.grid import DEFAULT_POLICY
 from numaloc.cli import options
-from numaloc.cli.destinations import check_destination
+from numaloc.cli.destinations import Output
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
@@ -71,10 +71,15 @@ def _axes(
 @options.simulation_options
 @options.selection_options
 @click.option(
-    "-o", "--output", metavar="FILE", help="Write the table to a .csv, .parquet or .arrow file."
+    "-o",
+    "--output",
+    type=Output(table_suffix),
+    metavar="FILE",
+    help="Write the table to a .csv, .parquet or .arrow file.",
 )
 @click.option(
     "--checkpoint",
+    type=Output(),
     metavar="FILE",
     help="Save points here as they finish, and resume from it. Default: OUTPUT.points.jsonl.",
 )
@@ -86,8 +91,6 @@ def command(
 ) -> None:
     """Simulate a grid of sources, parameters, machines and policies."""
     if output is not None:
-        table_suffix(output)
-        check_destination(output)
         checkpoint = checkpoint or f"{output}.points.jsonl"
     result = sweep(checkpoint=checkpoint, **arguments)
     if output is not None:

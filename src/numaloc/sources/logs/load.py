@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +21,7 @@ from numaloc.sources.logs.source import open_source, reading
 from numaloc.support.files import StrPath
 from numaloc.support.progress import thread_count
 from numaloc.support.units import plural
-from numaloc.trace.model import Operand, Trace
+from numaloc.trace.model import Operand, Selection, Trace
 from numaloc.trace.refinement import Refinement
 from numaloc.trace.widths import Widths
 
@@ -60,6 +61,35 @@ def byte_ranges(path: StrPath, count: int) -> list[tuple[int, int]] | None:
         return list(pairwise(source.size_bytes * part // count for part in range(count + 1)))
 
 
+def files_of(source: StrPath) -> list[Path]:
+    """The files that loading `source` may read. A pipe is not opened, and has none."""
+    path = Path(source)
+    with suppress(OSError, InputError):
+        if path.is_dir():
+            runs = kernelslist.run_folders(path)
+            return [each for run in runs for each in kernelslist.run_files(run)] or _visible_files(
+                path
+            )
+        if path.is_file():
+            with open_source(path) as opened:
+                is_list = kernelslist.recognises(opened.head)
+            return [path, *(kernelslist.run_files(path.parent) if is_list else ())]
+    return []
+
+
+def holds_trace(path: StrPath) -> bool:
+    """Whether a folder's reader would use this file, or stop at it, rather than pass it over."""
+    try:
+        return read_if_trace(Path(path), ReadOptions(Selection(frozenset()))) is not None
+    except InputError:
+        return True
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    files = (path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    return sorted(files, key=natural_order)
+
+
 def read_file(path: StrPath, options: ReadOptions) -> Trace:
     with open_source(path) as source:
         try:
@@ -88,10 +118,9 @@ def read_folder(
     read_files: Callable[[list[Path], ReadOptions], list[Trace | None]] = _read_each,
 ) -> Trace:
     with reading(str(folder)):
-        files = sorted((path for path in folder.iterdir() if path.is_file()), key=natural_order)
+        files = _visible_files(folder)
     if (trace := kernelslist.read_folder(folder, options)) is not None:
         return trace
-    files = [path for path in files if not path.name.startswith(".")]
     found = read_files(files, options)
     traces = [trace for trace in found if trace is not None]
     others = [path.name for path, trace in zip(files, found, strict=True) if trace is None]
