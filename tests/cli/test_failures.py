@@ -155,3 +155,10 @@ def test_ctrl_c_leaves_no_file(tmp_path):
         process.send_signal(signal.SIGINT)
         assert only_message(process.communicate()[1]) == "error: interrupted"
     assert (process.returncode, files_in(tmp_path)) == (130, {})
+
+
+@pytest.mark.parametrize("option", ["--gap", "--memory-limit", "--page-size"])
+def test_a_size_of_400_digits(option):
+    command = "advise" if option == "--page-size" else "analyze"
+    done = run(command, "workload:elementwise", "--set=n=64", option, "9" * 400, exit_code=2)
+    assert "too large for a size" in done.stderr

@@ -87,12 +87,8 @@ def sweep(
         _names(schedules, "schedule", "a name or FILE.py:FUNCTION"),
         _names(placements, "placement", "a name or FILE.py:FUNCTION"),
     )
-    files = Files()
-    anchored = [files.anchor(point) for point in points]
-    keys = [
-        key_of(__version__, each, settings, files.stamps(each, settings.operands))
-        for each in anchored
-    ]
+    anchored = list(map(Files(settings.operands).anchor, points))
+    keys = [key_of(__version__, each, settings, stamps) for each, stamps in anchored]
     saved = None if checkpoint is None else Checkpoint(checkpoint)
     known = dict(saved.finished) if saved else {}
     resumed = sum(key in known for key in keys)
@@ -102,7 +98,7 @@ def sweep(
         if saved:
             saved.save(key, outcome)
 
-    waiting = {key: each for key, each in zip(keys, anchored, strict=True) if key not in known}
+    waiting = {key: each for key, (each, _) in zip(keys, anchored, strict=True) if key not in known}
     if waiting and scheduler is not None:
         run_on_cluster(waiting, settings, finished, scheduler)
     elif waiting:

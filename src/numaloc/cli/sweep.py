@@ -8,7 +8,7 @@ from numaloc.api.sweeps.grid import DEFAULT_POLICY
 from numaloc.cli import options
 from numaloc.cli.destinations import Output
 from numaloc.cli.html_option import SaveHtml, html_option
-from numaloc.cli.output import show
+from numaloc.cli.output import show, warn
 from numaloc.errors import InputError
 from numaloc.report.tables import table_suffix
 
@@ -20,10 +20,27 @@ def _axes(
     axes: dict[str, list[str]] = {}
     for pair in pairs:
         ((key, text),) = options.parse_pairs([pair], option.opts[0]).items()
-        if re.search(r"(^|,)[1-9]\d{0,2},0\d\d(,|$)", text):
-            raise InputError(f"{pair}: a comma separates values, so write 1024 rather than 1,024")
+        _check_commas(pair, f"{option.opts[0]} {key}", text)
         axes.setdefault(key, []).extend(filter(None, map(str.strip, text.split(","))))
     return axes
+
+
+def _check_commas(pair: str, option: str, text: str) -> None:
+    """`16,384` is surely one number and `64,128` surely two. `100,200` is two, with a warning."""
+    numbers = [int(each) for each in re.findall(r"\d{1,20}", text)]
+    may_be_a_list = len(numbers) > 2 and numbers == sorted(numbers)
+    for high, low in re.findall(r"(?:^|,) *([1-9]\d{0,2})(?=,(\d{3})(?:,|$))", text):
+        joined, parts = int(high + low), (int(high), int(low))
+        if not low.startswith("0"):
+            if may_be_a_list or all(each.bit_count() == 1 for each in parts):
+                continue
+            if joined.bit_count() > 1 and (joined % 512 or all(each % 32 == 0 for each in parts)):
+                warn([f"{pair}: {high},{low} is read as two values; for one, write {joined}"])
+                continue
+        raise InputError(
+            f"{pair}: a comma separates values, so write {joined} rather than {high},{low}. "
+            f"For two values, write {option}={parts[0]} {option}={parts[1]}"
+        )
 
 
 @click.command("sweep")

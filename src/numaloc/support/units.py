@@ -29,7 +29,10 @@ def parse_bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.strip().upper())
     if match is None:
         raise InputError(f"{text!r} is not a size; write it like 256, 4KB or 2MB")
-    return int(float(match[1]) * 1024 ** _PREFIXES.index(match[2]))
+    size_bytes = float(match[1]) * 1024 ** _PREFIXES.index(match[2])
+    if size_bytes >= 2**63:
+        raise InputError(f"{text[:40]!r} is too large for a size, which must be under 2^63 bytes")
+    return int(size_bytes)
 
 
 def plural(count: int, noun: str) -> str:

@@ -153,6 +153,77 @@ def test_a_point_runs_again_when_anything_that_it_depends_on_changes(own):
     assert resumed(schedules="order.py:remap") == 0
 
 
+TABLED = """
+from pathlib import Path
+import numaloc
+
+def read(table{annotation}):
+    return numaloc.workload("elementwise", n=int(Path(table).read_text()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("annotation", "parameters"),
+    [
+        (": str", {"table": "my-table"}),
+        (": Path", {"table": "my-table"}),
+        (": Path", {"table": Path("my-table")}),
+        (" = 'my-table'", {}),
+    ],
+)
+def test_an_edited_file_is_noticed_whatever_its_name(own, annotation, parameters):
+    Path("own.py").write_text(TABLED.format(annotation=annotation))
+    for size, resumed in ((2048, 0), (2048, 1), (4096, 0)):
+        Path("my-table").write_text(str(size))
+        result = numaloc.sweep(own, parameters=parameters, checkpoint="points", counts_only=True)
+        assert (result.resumed, result.rows[0].metrics.workgroups) == (resumed, size // 2048)
+
+
+def test_a_routing_is_a_file_unless_it_is_one_of_the_words(own):
+    parameters = {"routing": ["my-routing", "shared"], "n": 64, "k": 32, "batch": 1}
+    for text, resumed in (("0 1", 0), ("0 1", 2), ("0 1\n2 3", 1)):
+        Path("my-routing").write_text(text)
+        Path("shared").write_text(text)
+        result = numaloc.sweep("workload:moe", parameters=parameters, checkpoint="points")
+        assert (result.resumed, result.warnings) == (resumed, ())
+
+
+def test_files_that_are_read_through_another_name_are_noticed(own, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("kernelslist.g").write_text("kernel-1.traceg\n")
+    for scale, resumed in ((1, 0), (1, 2), (2, 0)):
+        Path("kernel-1.traceg").write_text(one_warp(*[memory("LDG.E")] * scale))
+        Path("own.py").write_text(OWN.format(scale=scale))
+        result = numaloc.sweep(["kernelslist.g", "workload:~/own.py:read"], checkpoint="points")
+        assert (result.resumed, result.warnings) == (resumed, ())
+
+
+def test_machines_of_one_name_are_told_apart(own):
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "gpu.toml").write_text('extends = "mcm4"')
+    mcm4 = numaloc.load_machine("mcm4")
+    machines = ["a/gpu.toml", "b/gpu.toml", "h100", mcm4, mcm4.with_fields({"l2.ways": 8})]
+    names = numaloc.sweep(own, machines, counts_only=True).table("points")["machine"].tolist()
+    assert names == ["a/gpu.toml", "b/gpu.toml", "h100", "mcm4 #1", "mcm4 #2"]
+
+
+def test_a_table_of_the_machine_can_be_switched_off(own):
+    rows = json.loads(run(own, "--field", "llc=false,True", "--json").stdout)["rows"]
+    found = [(row["fields"]["llc"], row["metrics"]["llc_hit_rate"] is not None) for row in rows]
+    assert found == [(False, False), (True, True)]
+
+
+@pytest.mark.parametrize(
+    ("values", "warns"),
+    [("64,128", False), ("8,192,384", False), ("16, 384", False), ("100,200", True)],
+)
+def test_a_comma_that_may_separate_thousands(own, values, warns):
+    result = run(own, "--set", f"size={values}", "--counts-only", "--json")
+    assert len(json.loads(result.stdout)["rows"]) == len(values.split(","))
+    assert ("read as two values" in result.stderr) == warns
+
+
 def test_a_version_1_checkpoint_stays_readable(tmp_path):
     path = shutil.copy(Path(__file__).parent / "data" / "points-v1.jsonl", tmp_path)
     ((key, saved),) = Checkpoint(path).finished.items()
@@ -223,6 +294,8 @@ def test_the_command_writes_parquet(own):
         ([ADD, "--set", "n=x"], "n must be a whole number"),
         ([ADD, "--set", "n="], "no value for n"),
         ([ADD, "--set", "n=1,024"], "rather than 1,024"),
+        ([ADD, "--set", "n=16,384"], "16384 rather than 16,384"),
+        ([ADD, "--set", "n=8,192,14,336"], "8192 rather than 8,192"),
         ([ADD, "--field", "l2.size_byte=1MB"], "Did you mean 'l2.size_bytes'"),
         ([ADD, "--machine", "mcm5"], "Did you mean 'mcm4'"),
         ([ADD, "--schedule", "contigous"], "Did you mean 'contiguous'"),

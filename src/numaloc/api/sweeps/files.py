@@ -1,13 +1,21 @@
 """The files that a point reads: named so that any worker finds them, and stamped for changes."""
 
 import hashlib
+import inspect
 import os
+import typing
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from numaloc.api.sweeps.grid import Input, Point
-from numaloc.sources.workloads.registry import PREFIX
+from numaloc.policies.registry import PLACEMENTS, SCHEDULES
+from numaloc.sources.logs.load import files_of
+from numaloc.sources.workloads.registry import PREFIX, find_workload
+from numaloc.support.user_code import names_function
 
 _HASHED_BYTES = 1 << 20
 
@@ -15,54 +23,92 @@ _HASHED_BYTES = 1 << 20
 class Files:
     """Rewrites points with absolute paths, and gives each the stamps of its files."""
 
-    def __init__(self) -> None:
-        self._inputs: dict[Input, Input] = {}
-        self._stamps: dict[str, Any] = {}
+    def __init__(self, operands: str | None) -> None:
+        self._common = [_stamp_file(Path(operands))] if operands else []
+        self._inputs: dict[Input, tuple[Input, list[Any]]] = {}
+        self._signatures: dict[str, inspect.Signature] = {}
+        self._stamps: dict[Path, list[Any]] = {}
 
-    def anchor(self, point: Point) -> Point:
+    def anchor(self, point: Point) -> tuple[Point, list[Any]]:
         if point.input not in self._inputs:
-            source, parameters = point.input.source, point.input.parameters
-            self._inputs[point.input] = Input(
-                _anchor(source) if source.startswith(PREFIX) else str(Path(source).absolute()),
-                {name: _anchor(value) for name, value in parameters.items()},
-            )
-        return replace(
-            point,
-            input=self._inputs[point.input],
-            schedule=_anchor(point.schedule),
-            placement=tuple(map(_anchor, point.placement)),
-        )
+            self._inputs[point.input] = self._anchor_input(point.input)
+        made_from, stamps = self._inputs[point.input]
+        stamps = [*self._common, *stamps]
+        schedule = point.schedule and self._anchor_policy(point.schedule, stamps)
+        placement = tuple(self._anchor_policy(each, stamps) for each in point.placement)
+        return replace(point, input=made_from, schedule=schedule, placement=placement), stamps
 
-    def stamps(self, point: Point, *others: str | None) -> list[Any]:
-        specs = [point.input.source, *point.input.parameters.values(), point.schedule, *others]
-        names = filter(None, map(_file_in, [*specs, *point.placement]))
-        return [self._stamp(name) for name in names]
+    def _anchor_input(self, given: Input) -> tuple[Input, list[Any]]:
+        if not given.source.startswith(PREFIX):
+            path = Path(given.source).absolute()
+            return Input(str(path), {}), list(map(_stamp_file, files_of(path)))
+        name, parameters = given.source.removeprefix(PREFIX), dict(given.parameters)
+        if name not in self._signatures:
+            self._signatures[name] = inspect.signature(find_workload(name), eval_str=True)
+        stamps: list[Any] = []
+        for key, parameter in self._signatures[name].parameters.items():
+            value = parameters.get(key, parameter.default)
+            is_file = _is_file(parameter.annotation, value)
+            if is_file is not False:
+                stamps += self._stamp_value(value)
+            # Rewriting a word of unknown type could change what the workload does with it.
+            if key in parameters and (is_file or (is_file is None and _is_plainly_a_path(value))):
+                absolute = Path(value).absolute()
+                parameters[key] = str(absolute) if isinstance(value, str) else absolute
+        source = self._anchor_function(name, stamps) if names_function(name) else name
+        return Input(PREFIX + source, parameters), stamps
 
-    def _stamp(self, name: str) -> Any:
-        if name not in self._stamps:
-            path = Path(name)
-            files = sorted(each for each in path.rglob("*") if each.is_file()) or [path]
-            self._stamps[name] = [_stamp_file(file) for file in files]
-        return self._stamps[name]
-
-
-def _file_in(spec: object) -> str | None:
-    """The path in FILE, FILE.py:FUNCTION, workload:FILE.py:FUNCTION or OPERAND=FILE.py:FUNCTION."""
-    if not isinstance(spec, str):
-        return None
-    for text in (spec.removeprefix(PREFIX), spec.partition("=")[2]):
-        for name in (text, text.rpartition(":")[0]):
-            # A bare word such as `shared` is a name, even if a file is called that too.
-            if not name.replace("-", "").isalpha() and os.path.exists(name):  # noqa: PTH110
-                return name
-    return None
-
-
-def _anchor(spec: Any) -> Any:
-    if (name := _file_in(spec)) is None:
+    def _anchor_policy(self, spec: str, stamps: list[Any]) -> str:
+        """A policy is a name, FILE.py:FUNCTION or a saved plan, perhaps after OPERAND=."""
+        if spec.partition(":")[0].strip() in (*SCHEDULES, *PLACEMENTS):
+            return spec
+        file = spec.rpartition(":")[0] if names_function(spec) else spec
+        if os.path.isfile(os.path.expanduser(file)):  # noqa: PTH111, PTH113
+            return self._anchor_function(spec, stamps) if file != spec else self._path(spec, stamps)
+        operand, equals, policy = spec.partition("=")
+        if equals and names_function(policy):
+            return f"{operand}={self._anchor_function(policy.strip(), stamps)}"
         return spec
-    before, _, after = spec.rpartition(name)
-    return f"{before}{Path(name).absolute()}{after}"
+
+    def _anchor_function(self, spec: str, stamps: list[Any]) -> str:
+        file, _, function = spec.rpartition(":")
+        return f"{self._path(os.path.expanduser(file), stamps)}:{function}" if file else spec  # noqa: PTH111
+
+    def _path(self, name: str, stamps: list[Any]) -> str:
+        stamps += self._stamp_value(name)
+        return str(Path(name).absolute())
+
+    def _stamp_value(self, value: object) -> Iterator[Any]:
+        if isinstance(value, str | os.PathLike) and os.path.exists(value):  # noqa: PTH110
+            if (path := Path(value).absolute()) not in self._stamps:
+                files = sorted(filter(Path.is_file, (path, *path.rglob("*"))))
+                self._stamps[path] = list(map(_stamp_file, files))
+            yield self._stamps[path]
+        elif isinstance(value, np.ndarray):  # whose repr leaves out the middle
+            yield hashlib.sha256(value.tobytes()).hexdigest()
+        elif isinstance(value, list | tuple | dict):
+            for each in value.values() if isinstance(value, dict) else value:
+                yield from self._stamp_value(each)
+
+
+def _is_file(hint: Any, value: object) -> bool | None:
+    """By a parameter's type. None where that leaves it open, as `str` does."""
+    kinds = hint, *typing.get_args(hint)
+    if isinstance(value, str) and any(
+        typing.get_origin(each) is Literal and value in typing.get_args(each) for each in kinds
+    ):
+        return False
+    classes = (typing.get_origin(each) or each for each in kinds)
+    takes_path = any(isinstance(each, type) and issubclass(each, os.PathLike) for each in classes)
+    return (
+        isinstance(value, os.PathLike)
+        or (takes_path and isinstance(value, str) and bool(value))
+        or None
+    )
+
+
+def _is_plainly_a_path(value: object) -> bool:
+    return isinstance(value, str) and not value.replace("-", "").isalpha() and os.path.exists(value)  # noqa: PTH110
 
 
 def _stamp_file(path: Path) -> list[Any]:

@@ -3,8 +3,9 @@
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,10 +75,26 @@ def expand(
     if (count := math.prod(map(len, lists))) > MAX_POINTS:
         raise LimitError(f"{count:,} points are over the limit of {MAX_POINTS:,}; split the sweep")
     inputs = _inputs([os.fspath(source) for source in sources], parameters)
-    variants = [_vary(machine, each) for machine in machines for each in _combinations(fields)]
+    variants = [
+        replace(_vary(machine, each), name=name)
+        for machine, name in zip(machines, _distinct_names(machines), strict=True)
+        for each in _combinations(fields)
+    ]
     orders = [None if each == DEFAULT_POLICY else each for each in schedules]
     steps = [_placement_steps(each) for each in placements]
     return [Point(*each) for each in itertools.product(inputs, variants, orders, steps)]
+
+
+def _distinct_names(specs: Sequence[MachineSpec | None]) -> list[str]:
+    """Machines that share a name go by their paths, or else are numbered."""
+    names = [_vary(spec, {}).name for spec in specs]
+    counts, seen = Counter(names), Counter[str]()
+    for at, (spec, name) in enumerate(zip(specs, names, strict=True)):
+        seen[name] += 1
+        if counts[name] > 1:
+            is_path = isinstance(spec, str | os.PathLike)
+            names[at] = str(spec) if is_path else f"{name} #{seen[name]}"
+    return names
 
 
 def _placement_steps(placement: str) -> tuple[str, ...]:
@@ -133,12 +150,31 @@ def _vary(spec: MachineSpec | None, fields: Mapping[str, object]) -> Variant:
     machine = None
     try:
         machine = load_machine(spec)
-        changed = machine.with_fields(fields)
+        switches = _table_switches(machine, fields)
+        changed = machine.with_fields(
+            {
+                name: switches.get(name, each)
+                for name, each in fields.items()
+                if not switches.get(name)
+            }
+        )
     except InputError as error:
         as_given = {name: str(each) for name, each in fields.items()}
         return Variant(machine.name if machine else str(spec), as_given, str(error))
     # Read back, so that the table has 8388608 where the user wrote 8MB.
-    settings = flatten(msgspec.to_builtins(changed))
+    settings = flatten(msgspec.to_builtins(changed)) | switches
     values = {name: settings.get(name) for name in fields}
     plain = {name: str(each) if each == math.inf else each for name, each in values.items()}
     return Variant(machine.name, plain, changed)
+
+
+def _table_switches(machine: Machine, fields: Mapping[str, object]) -> dict[str, bool]:
+    """`llc=false` leaves a table out, as in a machine file, and `llc=true` keeps it."""
+    switches = {}
+    for name, value in fields.items():
+        table, word = getattr(machine, name, ""), str(value).lower()
+        if isinstance(table, msgspec.Struct | None) and word in ("true", "false"):
+            if table is None and word == "true":
+                raise InputError(f"{machine.name} has no {name} to keep; set its fields instead")
+            switches[name] = word == "true"
+    return switches

@@ -103,7 +103,8 @@ def _describe(parameter: inspect.Parameter) -> Parameter:
         options = typing.get_args(hint)
         choices = tuple(map(str, options))
         return Parameter(parameter.name, type(options[0]).__name__, default, required, choices)
-    kinds = (hint, *typing.get_args(hint)) if type(None) in typing.get_args(hint) else (hint,)
+    members = typing.get_args(hint)
+    kinds = (hint, *members) if type(None) in members or os.PathLike[str] in members else (hint,)
     kind = next((each.__name__ for each in (bool, int, float, str) if each in kinds), "any")
     return Parameter(parameter.name, kind, default, required, ())
 

@@ -1,19 +1,22 @@
 """After vLLM's `fused_moe_kernel`."""
 
+import os
+
 import numpy as np
 
 from numaloc.sources.workloads.builder import WorkloadBuilder
 from numaloc.sources.workloads.builtin.layouts import MFMA_32_FLOPS, accumulator, banded, tiles
-from numaloc.sources.workloads.builtin.routing import route
+from numaloc.sources.workloads.builtin.routing import Routing, route
 from numaloc.sources.workloads.index import Integers
 from numaloc.sources.workloads.limits import MAX_TABLE_ENTRIES, check_limit
+from numaloc.support.files import StrPath
 from numaloc.trace.model import Trace
 
 _TILE_M, _TILE_N, _TILE_K, _BAND = 64, 64, 32, 8
 
 
 def moe(
-    routing: str = "shared",
+    routing: Routing | StrPath = "shared",
     batch: int = 4,
     experts: int = 32,
     top_k: int = 8,
@@ -27,7 +30,7 @@ def moe(
     random, or a file with a line of expert numbers for each token, which then sets `batch` and
     `top_k`. A JSON list of lists does as well.
     """
-    chosen = route(routing, batch, experts, top_k, seed)
+    chosen = route(os.fspath(routing), batch, experts, top_k, seed)
     batch, top_k = chosen.shape
     # The grid is sized for the worst routing; workgroups that are left over exit.
     blocks = tiles(min(chosen.size + experts * (_TILE_M - 1), chosen.size * _TILE_M), _TILE_M)

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from numaloc.sources.workloads.limits import MAX_TABLE_ENTRIES, check_limit
 from numaloc.support.files import read_text
 from numaloc.support.units import plural
 
+Routing = Literal["shared", "disjoint", "random"]
+
 
 def route(routing: str, batch: int, experts: int, top_k: int, seed: int) -> Integers:
     """The experts as [token, choice]. A file sets the number of tokens and of choices itself."""
-    if routing not in ("shared", "disjoint", "random"):
+    if routing not in get_args(Routing):
         if not Path(routing).exists() and routing.isalpha():
-            raise unknown_name("routing", routing, ("shared", "disjoint", "random", "a file"))
+            raise unknown_name("routing", routing, (*get_args(Routing), "a file"))
         return _read_routing(routing, experts)
     if top_k > experts:
         raise InputError(f"top_k ({top_k}) must not exceed experts ({experts})")
