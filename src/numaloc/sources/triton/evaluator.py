@@ -8,7 +8,7 @@ yield an operation at which the batch can only wait for other workgroups.
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from numaloc.errors import InputError, LimitError
 from numaloc.sources.triton import combiners, values
 from numaloc.sources.triton.flow import COMBINERS
 from numaloc.sources.triton.ir import Block, Op, Value
-from numaloc.sources.triton.kernel import POINTER_CASTS
+from numaloc.sources.triton.kernel import POINTER_CASTS, Code
 from numaloc.sources.triton.numbers import Array, unsigned
-from numaloc.sources.triton.recorder import Recorder
 from numaloc.sources.triton.values import Frame, Held, Known, dense
 from numaloc.sources.uncomputed import Unknown
+
+if TYPE_CHECKING:  # it needs torch, which a remap does not
+    from numaloc.sources.triton.recorder import Recorder
 
 Running = Generator[Op, None, list[Held]]
 # Does an operation's work in a frame; one that may have to wait returns its generator.
@@ -30,24 +32,30 @@ _MAX_ITERATIONS = 1 << 22
 _UNUSED = Unknown("a value outside the slice")
 
 
-def known(recorder: Recorder, op: Op, held: Held, role: str) -> Known:
+def known(code: Code, op: Op, held: Held, role: str) -> Known:
     if isinstance(held, Unknown):
-        raise InputError(
-            f"{recorder.kernel.where(op)}, {role} depends on {held.cause}. {held.remedy}"
-        )
+        raise InputError(f"{code.where(op)}, {role} depends on {held.cause}. {held.remedy}")
     return held
 
 
 class Evaluator:
     """Computes the `needed` values, and takes the given steps for operations on memory."""
 
-    def __init__(self, recorder: Recorder, needed: set[Value], accesses: Mapping[Op, Step]) -> None:
-        self._recorder, self._kernel, self._needed = recorder, recorder.kernel, needed
-        self._accesses = accesses
+    def __init__(
+        self,
+        code: Code,
+        grid: tuple[int, int, int],
+        arguments: Sequence[Held],
+        needed: set[Value],
+        accesses: Mapping[Op, Step],
+        recorder: "Recorder | None" = None,
+    ) -> None:
+        self._kernel, self._grid, self._arguments = code, grid, arguments
+        self._needed, self._accesses, self._recorder = needed, accesses, recorder
         self._steps: dict[Block, list[tuple[Op, Step]]] = {}
 
     def run(self, workgroups: Array) -> Running:
-        return self._function(self._kernel.flow.entry, Frame(workgroups), self._recorder.arguments)
+        return self._function(self._kernel.flow.entry, Frame(workgroups), self._arguments)
 
     def _block(self, block: Block, frame: Frame, arguments: Sequence[Held]) -> Running:
         """Returns the operands of the block's last operation."""
@@ -64,8 +72,8 @@ class Evaluator:
 
     def _steps_of(self, op: Op) -> list[Step]:
         steps: list[Step] = []
-        if op in self._kernel.steps_before:
-            steps.append(lambda frame: self._recorder.log_steps(op, frame.workgroups))
+        if (recorder := self._recorder) and op in recorder.kernel.steps_before:
+            steps.append(lambda frame: recorder.log_steps(op, frame.workgroups))
         used = not self._needed.isdisjoint(op.results)
         control: dict[str, Callable[[Op, Frame], Running]] = {
             "scf.for": self._for,
@@ -113,13 +121,14 @@ class Evaluator:
 
     def _cast_pointer(self, op: Op, value: Known) -> Array:
         """As an integer, a pointer is the real address that the host's `data_ptr()` gives."""
+        assert self._recorder
         memory = self._recorder.memory
         if op.name == "tt.int_to_ptr":
             return memory.from_native(dense(value))
         return memory.to_native(dense(value))
 
     def _grid_step(self, op: Op, frame: Frame) -> None:
-        axis, grid = "xyz".index(op.keyword), self._recorder.grid
+        axis, grid = "xyz".index(op.keyword), self._grid
         indices = frame.workgroups // math.prod(grid[:axis]) % grid[axis]
         wanted = indices if op.name == "tt.get_program_id" else np.array([grid[axis]])
         frame[op.results[0]] = wanted.astype(np.int32)
@@ -132,7 +141,7 @@ class Evaluator:
         raise InputError(f"{self._kernel.where(op)}, the combining function never ends")
 
     def _scalars(self, op: Op, held: Held, role: str) -> Array:
-        return dense(known(self._recorder, op, held, role))
+        return dense(known(self._kernel, op, held, role))
 
     def _call(self, op: Op, frame: Frame) -> Running:
         callee = self._kernel.flow.functions[op.symbol]
@@ -197,10 +206,10 @@ class Evaluator:
         return _merged(loop.left, frame)
 
     def _while(self, op: Op, frame: Frame) -> Running:
-        loop, memory = _Loop(frame), self._recorder.memory
+        loop = _Loop(frame)
         carried = self._get(frame, op.operands)
         for _ in range(_MAX_ITERATIONS):
-            before, changes = carried, memory.changes
+            before, changes = carried, self._changes()
             condition, *passed = yield from self._block(op.blocks[0], loop.frame, carried)
             staying = self._scalars(op, condition, "a loop's condition")
             passed = loop.keep(staying, passed)
@@ -209,11 +218,14 @@ class Evaluator:
             carried = yield from self._block(op.blocks[1], loop.frame, passed)
             if (
                 staying.all()
-                and changes == memory.changes
+                and changes == self._changes()
                 and all(map(values.same, before, carried))
             ):
                 yield op
         raise self._endless(op)
+
+    def _changes(self) -> int:
+        return self._recorder.memory.changes if self._recorder else 0
 
     def _endless(self, op: Op) -> LimitError:
         return LimitError(

@@ -64,7 +64,9 @@ class _Attempt:
             op: partial(self._poll if op in polls else self._access, op, flow.accesses[op])
             for op in logged + used
         }
-        self._evaluator = Evaluator(recorder, self._needed, steps)
+        self._evaluator = Evaluator(
+            recorder.kernel, recorder.grid, recorder.arguments, self._needed, steps, recorder
+        )
         steering = flow.needed(logged, ())
         self._racing = [op for op in writers if not steering.isdisjoint(op.results)]
 
@@ -109,8 +111,10 @@ class _Attempt:
             ] = None
 
     def _log(self, op: Op, access: Access, frame: Frame) -> tuple[Known, Known | None, list[Span]]:
-        pointer = known(self._recorder, op, frame[access.pointer], "an address")
-        mask = known(self._recorder, op, frame[access.mask], "a mask") if access.mask else None
+        pointer = known(self._recorder.kernel, op, frame[access.pointer], "an address")
+        mask = (
+            known(self._recorder.kernel, op, frame[access.mask], "a mask") if access.mask else None
+        )
         spans = self._recorder.access(self._recorder.sites[op], frame.workgroups, pointer, mask)
         return pointer, mask, spans
 
@@ -174,9 +178,11 @@ class _Attempt:
 
     def _poll(self, op: Op, access: Access, frame: Frame) -> Generator[Op, None, list[Held]]:
         pointer, _, _ = self._log(op, access, frame)
-        expected = dense(known(self._recorder, op, frame[access.data[0]], "a wait"))
+        expected = dense(known(self._recorder.kernel, op, frame[access.data[0]], "a wait"))
         while True:
-            found = known(self._recorder, op, self._load(access, pointer, None, None), "a wait")
+            found = known(
+                self._recorder.kernel, op, self._load(access, pointer, None, None), "a wait"
+            )
             matched = dense(found) == expected
             if matched.all() or "timeout" in op.text:
                 return [matched]

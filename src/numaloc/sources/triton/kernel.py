@@ -36,20 +36,14 @@ class Compilation:
     resources: Resources
 
 
-class KernelCode:
-    def __init__(self, compilation: Compilation) -> None:
-        self.name, self.resources = compilation.name, compilation.resources
-        self.target = compilation.target
-        self.flow = flow = Flow(compilation.program)
+class Code:
+    """All that the evaluator needs of a function."""
+
+    def __init__(self, name: str, file: str, program: Block) -> None:
+        self.name, self.flow = name, Flow(program)
         # Triton's cache goes by content, so the IR may name another copy of the file.
-        self.file, self._compiled_file = compilation.file, flow.entry.source("").file
-        self.rules = {op: rule for op in flow.ops if op.results and (rule := rule_for(op))}
-        self.semantics = {op: semantics_of(flow, op) for op in flow.accesses}
-        instructions = compilation.binary.instructions
-        lanes, waves = self.resources.lanes_per_wave, self.resources.waves
-        self.issues = find_issues(flow, compilation.lowered, instructions, lanes, waves)
-        costs = block_costs(flow, self.issues, instructions)
-        self.steps_before = find_steps(flow, self.issues, costs)
+        self.file, self._compiled_file = file, self.flow.entry.source("").file
+        self.rules = {op: rule for op in self.flow.ops if op.results and (rule := rule_for(op))}
 
     def position(self, op: Op) -> Position:
         found = op.source(self._compiled_file)
@@ -61,6 +55,18 @@ class KernelCode:
     def describe(self, op: Op) -> str:
         detail = op.word(r'symbol = "([^"]*)"') or op.word(r'^\S+ "([^"]{0,40})')
         return f"{op.name} ({detail})" if detail else op.name
+
+
+class KernelCode(Code):
+    def __init__(self, compilation: Compilation) -> None:
+        super().__init__(compilation.name, compilation.file, compilation.program)
+        self.resources, self.target, flow = compilation.resources, compilation.target, self.flow
+        self.semantics = {op: semantics_of(flow, op) for op in flow.accesses}
+        instructions = compilation.binary.instructions
+        lanes, waves = self.resources.lanes_per_wave, self.resources.waves
+        self.issues = find_issues(flow, compilation.lowered, instructions, lanes, waves)
+        costs = block_costs(flow, self.issues, instructions)
+        self.steps_before = find_steps(flow, self.issues, costs)
 
     def check_operations(self) -> None:
         """Refuse what may access memory in a way that cannot be followed."""

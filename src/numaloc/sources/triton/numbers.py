@@ -1,9 +1,9 @@
 """The IR's element types in NumPy. Types that NumPy lacks are held as float32, already rounded."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -19,11 +19,11 @@ _NATIVE = {
     "f64": np.float64,
 }
 _WIDENED = {
-    "bf16": torch.bfloat16,
-    "f8E4M3FN": torch.float8_e4m3fn,
-    "f8E4M3FNUZ": torch.float8_e4m3fnuz,
-    "f8E5M2": torch.float8_e5m2,
-    "f8E5M2FNUZ": torch.float8_e5m2fnuz,
+    "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E4M3FNUZ": "float8_e4m3fnuz",
+    "f8E5M2": "float8_e5m2",
+    "f8E5M2FNUZ": "float8_e5m2fnuz",
 }
 
 
@@ -37,23 +37,32 @@ def dtype_of(element: str) -> np.dtype[Any]:
 
 
 def size_bytes(element: str) -> int:
-    return int((_WIDENED.get(element) or dtype_of(element)).itemsize)
+    if element in _WIDENED:
+        return 2 if element == "bf16" else 1
+    return dtype_of(element).itemsize
 
 
 def bits_dtype(element: str) -> np.dtype[Any]:
     return np.dtype(f"i{size_bytes(element)}")
 
 
+def _in_torch(element: str) -> tuple[Any, Any]:
+    """Imported late, since a remap is evaluated without it."""
+    torch = import_module("torch")
+    return torch, getattr(torch, _WIDENED[element])
+
+
 def to_bits(values: Array, element: str) -> Array:
     """The values as memory holds them."""
     if element not in _WIDENED:
         return values.view(bits_dtype(element))
+    torch, dtype = _in_torch(element)
     if element == "bf16":
         narrow = torch.from_numpy(np.array(values, np.float32)).bfloat16().view(torch.int16)
     else:  # GPUs saturate when they convert to 8 bits
-        largest = torch.finfo(_WIDENED[element]).max
+        largest = torch.finfo(dtype).max
         clipped = np.clip(values.astype(np.float32), -largest, largest)
-        narrow = torch.from_numpy(clipped).to(_WIDENED[element]).view(torch.int8)
+        narrow = torch.from_numpy(clipped).to(dtype).view(torch.int8)
     return np.asarray(narrow.numpy())
 
 
@@ -62,7 +71,8 @@ def from_bits(bits: Array, element: str) -> Array:
         return bits.astype(bool)
     if element not in _WIDENED:
         return bits.view(dtype_of(element))
-    return np.asarray(torch.from_numpy(np.array(bits)).view(_WIDENED[element]).float().numpy())
+    torch, dtype = _in_torch(element)
+    return np.asarray(torch.from_numpy(np.array(bits)).view(dtype).float().numpy())
 
 
 def convert(values: Array, element: str) -> Array:

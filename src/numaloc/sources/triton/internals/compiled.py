@@ -7,7 +7,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import numpy as np
@@ -24,8 +24,10 @@ from numaloc.sources.triton.binary import Binary, read_binary
 from numaloc.sources.triton.internals.driver import gpu_target, stand_in_driver
 from numaloc.sources.triton.ir import Block, Layout, Op, Value, attach_text, parse_type
 from numaloc.sources.triton.kernel import Compilation
-from numaloc.sources.triton.recorder import Parameter
 from numaloc.trace.model import Resources
+
+if TYPE_CHECKING:
+    from numaloc.sources.triton.recorder import Parameter
 
 Compiled = Any  # Triton's CompiledKernel
 
@@ -59,8 +61,8 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     return Compilation(
         kernel.name,
         kernel.src.fn.fn.__code__.co_filename,
-        _read_module(kernel.asm["ttir"], context, lowered=False),
-        _read_module(kernel.asm["ttgir"], context, lowered=True),
+        read_module(kernel.asm["ttir"], context, lowered=False),
+        read_module(kernel.asm["ttgir"], context, lowered=True),
         target.name,
         binary,
         Resources(
@@ -73,7 +75,7 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     )
 
 
-def _read_module(text: str, context: Any, *, lowered: bool) -> Block:
+def read_module(text: str, context: Any, *, lowered: bool) -> Block:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_text(text)
         module = ir.parse_mlir_module(file.name, context)
@@ -131,10 +133,10 @@ def _release_layout_classes() -> None:
             vars(module).clear()
 
 
-def parameters_of(kernel: Compiled, arguments: Sequence[Any]) -> list[Parameter]:
+def parameters_of(kernel: Compiled, arguments: Sequence[Any]) -> list["Parameter"]:
     """The arguments as the IR's function takes them: flat, and with no constants."""
 
-    def spread(name: str, kind: Any, given: Any) -> Iterator[Parameter]:
+    def spread(name: str, kind: Any, given: Any) -> Iterator["Parameter"]:
         if isinstance(kind, tuple):
             for key, *item in zip(
                 getattr(given, "_fields", range(len(kind))), kind, given, strict=True

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 from typing import Any
 
-import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
@@ -15,6 +14,8 @@ def gpu_target(target: Target) -> Any:
 
 
 def stand_in_driver(target: Target) -> Any:
+    import torch  # not above, since a remap is compiled without it
+
     properties = {
         "max_shared_mem": target.lds_bytes,
         "max_num_regs": REGISTERS_PER_WORKGROUP,
