@@ -2,12 +2,14 @@
 
 #include "bindings/arrays.hpp"
 #include "footprint/chunks.hpp"
+#include "footprint/conflicts.hpp"
 #include "footprint/handoffs.hpp"
 #include "footprint/kernels.hpp"
 #include "footprint/locality.hpp"
 #include "footprint/pair_matrix.hpp"
 #include "footprint/patterns.hpp"
 #include "footprint/ranges.hpp"
+#include "footprint/relocation.hpp"
 #include "footprint/sharers.hpp"
 #include "footprint/subgroups.hpp"
 
@@ -58,6 +60,7 @@ void register_rows(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(WaveStride, wave, records, intra_lane_stride_bytes);
   PYBIND11_NUMPY_DTYPE(LaneStride, stride_bytes, segments, lanes);
   PYBIND11_NUMPY_DTYPE(Overlap, read_bytes, written_bytes);
+  PYBIND11_NUMPY_DTYPE(Toucher, workgroup, site);
   module.attr("INTERVAL") = py::dtype::of<Interval>();
   module.attr("MIN_PAGE_SHIFT") = kMinPageShift;
 }
@@ -87,13 +90,28 @@ void register_program_passes(py::module_& module) {
     return array_from(
         [&] { return all_chunks(program, {gap_bytes, close_with_stride}, progress); });
   });
+  module.def("touchers_of", [](const Program& program, Address byte, Progress& progress) {
+    return array_from([&] { return touchers_of(program, byte, progress); });
+  });
+  module.def("relocate", [](const Program& program, const py::list& rows, Progress& progress) {
+    using Row = std::tuple<Address, Address, Address, decltype(Move::strides_bytes)>;
+    std::vector<Move> moves;
+    for (const auto& [start, end, new_start, strides] : rows.cast<std::vector<Row>>()) {
+      for (const auto& each : strides) {
+        if (each[0] == 0) throw py::value_error("an old stride is 0");
+      }
+      moves.push_back({{start, end}, new_start, strides});
+    }
+    return without_gil([&] { return relocate(program, moves, progress); });
+  });
   py::class_<AccessPatterns>(module, "AccessPatterns")
-      .def(
-          py::init([](const Program& program, const Array<Interval>& operands, Progress& progress) {
-            return without_gil(
-                [&] { return AccessPatterns(program, to_span(operands), progress); });
-          }),
-          py::keep_alive<1, 2>())
+      .def(py::init([](const Program& program, const Array<Interval>& operands, Progress& progress,
+                       const Array<uint8_t>& roles) {
+             return without_gil([&] {
+               return AccessPatterns(program, to_span(operands), progress, to_span(roles));
+             });
+           }),
+           py::keep_alive<1, 2>())
       .def("lane_runs", &AccessPatterns::lane_runs)
       .def("fingerprints", &AccessPatterns::fingerprints, ReleaseGil())
       .def("map", &AccessPatterns::map, ReleaseGil());
@@ -116,6 +134,14 @@ void register_sharing(py::class_<AccessMap, Map>& access_map) {
       .def("count_sharers",
            [](const AccessMap& map, Progress& progress) {
              return to_tuple(pass_over(map, [&] { return count_sharers(map, progress); }));
+           })
+      .def("first_conflict", &first_conflict, ReleaseGil())
+      .def("count_groups",
+           [](const AccessMap& map, const Array<uint32_t>& groups, uint32_t num_groups,
+              Progress& progress) {
+             const GroupCounts counts = pass_over(
+                 map, [&] { return count_groups(map, to_span(groups), num_groups, progress); });
+             return py::make_tuple(counts.read_only, counts.written);
            })
       .def("shared_ranges",
            [](const AccessMap& map, Progress& progress) {

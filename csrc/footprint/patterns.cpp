@@ -74,10 +74,10 @@ class AccessPatterns::Collector {
 // Makes each pattern's profile once, and keeps a part's for as long as later patterns need it.
 class AccessPatterns::Profiler {
  public:
-  Profiler(const Program& program, const Patterns& known, Progress& progress)
-      : program_(program),
+  Profiler(const AccessPatterns& owner, const Patterns& known, Progress& progress)
+      : operations_(owner.operations_),
         known_(known),
-        coverage_(program, progress),
+        coverage_(owner.program_, progress),
         whole_(progress),
         part_(progress),
         uses_left_(known.parts.size()) {
@@ -101,7 +101,7 @@ class AccessPatterns::Profiler {
   void add_part(uint32_t part, Address origin) {
     const bool needed_later = --uses_left_[part] > 0;
     const std::span<const Access> accesses = known_.parts[part];
-    const Operation operation = program_.site(accesses[0].op).operation;
+    const Operation operation = operations_[accesses[0].op.site];
     const auto cover = [&](ProfileBuilder& builder) {
       for (Access access : accesses) {
         access.op.address += origin;
@@ -124,7 +124,7 @@ class AccessPatterns::Profiler {
     kept_.erase(kept);
   }
 
-  const Program& program_;
+  const std::vector<Operation>& operations_;
   const Patterns& known_;
   Coverage coverage_;
   ProfileBuilder whole_, part_;
@@ -134,14 +134,19 @@ class AccessPatterns::Profiler {
 };
 
 AccessPatterns::AccessPatterns(const Program& program, std::span<const Interval> operands,
-                               Progress& progress)
+                               Progress& progress, std::span<const uint8_t> roles)
     : program_(program) {
+  for (const Site& site : program.columns().sites) {
+    const size_t at = operations_.size();
+    operations_.push_back(at < roles.size() ? Operation(roles[at] & 3) : site.operation);
+  }
   for (const Interval& bytes : operands) operands_.push_back({bytes, {}, {}, {}});
   Collector collector(program.columns().sites.size(), operands_);
   std::vector<size_t> operand_of_site(program.columns().sites.size());
   uint32_t current = 0;
   for_each_access(program, progress, [&](uint32_t workgroup, const Op& op, uint32_t trips) {
     if (workgroup != current) collector.close(std::exchange(current, workgroup));
+    if (operations_[op.site] == Operation{}) return;
     const auto [low, high] = program.bounds(op, trips);
     // A site nearly always stays in one operand, which spares the search.
     size_t& latest = operand_of_site[op.site];
@@ -187,7 +192,7 @@ AccessMap AccessPatterns::map(size_t operand, Progress& progress) const {
 
   AccessMap map(program_.num_workgroups());
   map.reserve_classes(all_classes, members.size());
-  Profiler profiler(program_, known, progress);
+  Profiler profiler(*this, known, progress);
   std::vector<uint32_t> workgroups;
   size_t classes_so_far = 0;
   for (auto first = members.begin(); first != members.end();) {

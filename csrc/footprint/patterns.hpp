@@ -19,7 +19,9 @@ using Fingerprint = std::pair<uint64_t, uint64_t>;
 class AccessPatterns {
  public:
   // `operands` are sorted and disjoint. The program must outlive this object.
-  AccessPatterns(const Program& program, std::span<const Interval> operands, Progress& progress);
+  // `roles`, if given, holds for each site the Operation that it counts as, or 0 to leave it out.
+  AccessPatterns(const Program& program, std::span<const Interval> operands, Progress& progress,
+                 std::span<const uint8_t> roles = {});
 
   // Safe to call from several threads.
   AccessMap map(size_t operand, Progress& progress) const;
@@ -65,6 +67,7 @@ class AccessPatterns {
   };
 
   const Program& program_;
+  std::vector<Operation> operations_;  // by site
   std::vector<Patterns> operands_;
 };
 

@@ -8,15 +8,6 @@ uint64_t joined(const AccessMap& map, uint32_t access_class, bool before, bool a
   return (uint64_t{after} - uint64_t{before}) * map.members(access_class).size();
 }
 
-Histogram to_histogram(const std::vector<uint64_t>& bytes_by_count) {
-  Histogram histogram;
-  for (size_t count = 1; count < bytes_by_count.size(); ++count) {
-    if (bytes_by_count[count] != 0)
-      histogram.emplace_hint(histogram.end(), count, bytes_by_count[count]);
-  }
-  return histogram;
-}
-
 void include(Footprint& footprint, uint64_t size_bytes, size_t workgroups) {
   if (size_bytes == 0) return;
   if (footprint.workgroups == 0) footprint.least_bytes = size_bytes;
@@ -35,6 +26,15 @@ Footprint footprint_of(const AccessMap& map, uint64_t AccessMap::AccessClass::* 
 }
 
 }  // namespace
+
+Histogram to_histogram(const std::vector<uint64_t>& bytes_by_count) {
+  Histogram histogram;
+  for (size_t count = 1; count < bytes_by_count.size(); ++count) {
+    if (bytes_by_count[count] != 0)
+      histogram.emplace_hint(histogram.end(), count, bytes_by_count[count]);
+  }
+  return histogram;
+}
 
 SharerCounts count_sharers(const AccessMap& map, Progress& progress) {
   std::vector<uint64_t> read(map.num_workgroups() + 1), written(read.size()), touched(read.size());

@@ -11,6 +11,9 @@ namespace numaloc {
 // Bytes by their number of workgroups.
 using Histogram = std::map<uint64_t, uint64_t>;
 
+// Leaves out the count 0, and the counts with no bytes.
+Histogram to_histogram(const std::vector<uint64_t>& bytes_by_count);
+
 struct Footprint {
   uint64_t least_bytes = 0, most_bytes = 0, workgroups = 0;  // over those that touch any
   Histogram histogram;

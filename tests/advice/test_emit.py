@@ -111,5 +111,8 @@ def test_the_triton_text_checks_and_schedules_as_the_python_does(remap, tmp_path
     path = tmp_path / "pasted.py"
     path.write_text(triton_source(remap, 8, FLAT))
     assert numaloc.check_remap(f"{path}:remap", range(1, 80)).one_to_one
-    ids = UserFunction.of(f"{path}:remap").over(range(1000), 1000)
-    assert ids.tolist() == remap.apply(np.arange(1000), 1000, 8).tolist()
+    pasted, function = UserFunction(f"{path}:remap"), python_function(remap)
+    for size in (1000, 2**24 + 1, 2**31 - 57, 2**31 - 1):
+        pids = [*range(0, size, size // 500), *range(size - 500, size)]
+        ids = pasted.over(np.array(pids), size, {})[:, 0]
+        assert ids.tolist() == [function(pid, size) for pid in pids]

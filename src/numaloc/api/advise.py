@@ -11,6 +11,7 @@ from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
 from numaloc.policies import plan_file
 from numaloc.policies.dealing import MAX_REMAPPED_WORKGROUPS, grid_size
+from numaloc.policies.layouts import LayoutSpec, parse_layouts, with_layouts
 from numaloc.policies.parameters import parse_page_size, parse_share
 from numaloc.policies.placements.replicate import DEFAULT_BUDGET
 from numaloc.policies.plan import Plan
@@ -59,6 +60,7 @@ def advise(
     page_bytes: int | str | None = None,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    layout: LayoutSpec = None,
     counts_only: bool = False,
     first: int | None = None,
     flops: float | None = None,
@@ -77,9 +79,10 @@ def advise(
     except InputError as error:
         raise InputError(f"the replication budget: {error}") from error
     asked_page = None if page_bytes is None else parse_page_size(str(page_bytes))
+    layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads)
     page = asked_page or model.interleave_bytes
-    trace = with_operands(given, threads)
+    trace = with_layouts(with_operands(given, threads), layouts, threads)
     survey = Survey(trace, model, threads)
     found = search(survey, plan_for(survey, schedule, placement), options, page, budget)
 

@@ -9,9 +9,10 @@ from numaloc.cost.capacity import Capacity, fit, joint_working_set
 from numaloc.cost.explanation import explain
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
-from numaloc.cost.verdict import inference_notes, verdict
+from numaloc.cost.verdict import inference_notes, store_warnings, verdict
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
+from numaloc.policies.layouts import LayoutSpec, parse_layouts, with_layouts
 from numaloc.policies.plan import Plan
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.report import exports
@@ -68,6 +69,7 @@ def analyze(
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    layout: LayoutSpec = None,
     simulate: bool = True,
     diagnose: bool = False,
     counts_only: bool = False,
@@ -92,12 +94,13 @@ def analyze(
         raise InputError("--diagnose needs timed runs; leave out --no-simulate and --counts-only")
     options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
     rule = ChunkRule(extent, gap_bytes)
+    layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads, scheduler)
-    trace = with_operands(given, threads)
+    trace = with_layouts(with_operands(given, threads), layouts, threads)
     plan = make_plan(trace, model, schedule, placement)
 
-    partitions = [each.partitions(model.dies_per_partition) for each in plan.schedules]
-    shared = SharingAnalyser(trace, model, plan.placement.native(), partitions, rule, threads).run()
+    dies = [each.dies for each in plan.schedules]
+    shared = SharingAnalyser(trace, model, plan.placement.native(), dies, rule, threads).run()
     dispatches = [
         DispatchAnalysis(
             **vars(_in_given_order(each, original)),
@@ -114,7 +117,8 @@ def analyze(
     finished = tuple(replace(each, verdict=verdict(each, model)) for each in dispatches)
     uses = ((x.start, x.end, x.touched_bytes) for each in dispatches for x in each.operands)
     capacity = fit(joint_working_set(uses), model)
-    return Analysis(model.name, trace.warnings, notes, capacity, finished, trace, model, plan, rule)
+    warnings = (*trace.warnings, *plan.warnings, *store_warnings(finished))
+    return Analysis(model.name, warnings, notes, capacity, finished, trace, model, plan, rule)
 
 
 def _in_given_order(dispatch: DispatchSharing, original: Dispatch) -> DispatchSharing:

@@ -17,7 +17,9 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 _FRACTIONS = ("locality", "l1_hit_rate", "l2_hit_rate", "llc_hit_rate")
 _TIMED = ("slowdown", "cycles")
-_METRICS = (*_TIMED, "remote_bytes", *_FRACTIONS)
+_STORES = ("racing_bytes", "unwritten_bytes")
+_SIZES = ("remote_bytes", *_STORES)
+_METRICS = (*_TIMED, *_SIZES, *_FRACTIONS)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,13 @@ class Condition:
             return None
         if self.metric == "locality":
             return operand.locality.baseline if operand else dispatch.locality
+        if self.metric in _STORES:
+            # Harmless repeats and partly written outputs count only where the tensor is named.
+            faults = ("tiling", "race") if self.metric == "racing_bytes" else ("tiling",)
+            faulty = [each for each in dispatch.operands if each.stores.fault in faults]
+            counted = [operand] if operand else faulty
+            sizes = [getattr(each.stores, self.metric) for each in counted]
+            return None if operand and None in sizes else sum(filter(None, sizes))
         if simulation is None:
             return None
         if self.metric in _TIMED:
@@ -84,14 +93,14 @@ class Condition:
         return level.hit_rate if level else None
 
     def _format(self, value: float) -> str:
-        if self.metric == "remote_bytes":
+        if self.metric in _SIZES:
             return format_bytes(value)
         return f"{value:.1%}" if self.metric in _FRACTIONS else f"{value:.6g}"
 
 
 def _threshold(metric: str, text: str) -> float:
     number = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?([%x]?)", text.lower())
-    if number is None and metric == "remote_bytes":
+    if number is None and metric in _SIZES:
         return parse_bytes(text)
     unit = "%" if metric in _FRACTIONS else "x" if metric == "slowdown" else ""
     if number is None or number[2] not in ("", unit):

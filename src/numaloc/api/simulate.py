@@ -11,6 +11,7 @@ from numaloc.cost.simulation.results import Simulation, total
 from numaloc.cost.simulation.run import simulate_trace
 from numaloc.cost.verdict import inference_notes
 from numaloc.machines import Machine, MachineSpec
+from numaloc.policies.layouts import LayoutSpec, parse_layouts, with_layouts
 from numaloc.policies.registry import PlacementSpec, ScheduleSpec, make_plan
 from numaloc.report import exports
 from numaloc.report.blocks import Report
@@ -47,6 +48,7 @@ def simulate(
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    layout: LayoutSpec = None,
     counts_only: bool = False,
     first: int | None = None,
     ideal: bool = True,
@@ -57,13 +59,15 @@ def simulate(
     """Run a trace on a machine, and again with an ideal link unless `ideal` is false.
 
     `machine` is by default the preset of the trace's target, or `mi300x` where there is none.
-    `schedule` and `placement` name policies; by default they are the machine's own. `counts_only`
+    `schedule` and `placement` name policies; by default they are the machine's own. `layout`
+    gives tensors other layouts, as in `"B=pad:256"` or `{"K": "order:1,0,2"}`. `counts_only`
     skips timing, and `first` runs that many workgroups of each dispatch. A log holds no compute:
     `flops` (per dispatch) or `cycles_per_access` gives it some.
     """
     options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
+    layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads)
-    trace = with_operands(given, threads)
+    trace = with_layouts(with_operands(given, threads), layouts, threads)
     plan = make_plan(trace, model, schedule, placement)
     simulations = simulate_trace(trace, model, plan, options, threads)
     dispatches = tuple(
@@ -71,6 +75,7 @@ def simulate(
         for each, simulation in zip(trace.dispatches, simulations, strict=True)
     )
     notes = assumptions(trace, model, options) + inference_notes(trace)
+    warnings = trace.warnings + plan.warnings
     return SimulationResult(
-        model.name, trace.warnings, notes, dispatches, total(simulations), trace, model
+        model.name, warnings, notes, dispatches, total(simulations), trace, model
     )

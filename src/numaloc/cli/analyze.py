@@ -27,7 +27,7 @@ from numaloc.cli.output import CHECK_FAILED, show, warn
     multiple=True,
     metavar="EXPR",
     help="Exit 1 if a dispatch meets it: 'slowdown>1.3', 'locality<50%', 'l2_hit_rate<0.8', "
-    "'remote_bytes>64MB'.",
+    "'remote_bytes>64MB', 'racing_bytes>0', 'OUT.unwritten_bytes>0'.",
 )
 @options.export_option("operands", "counters", "chunks")
 @click.option("--scheduler", metavar="ADDRESS", help="Read the trace on this Dask cluster.")

@@ -18,11 +18,12 @@ _OWN = {
     "schedule": "POLICY",
     "placement": "[OPERAND=]POLICY",
     "plan": "FILE",
+    "layout": "OPERAND=LAYOUT",
     "dispatch": "ID",
     "kernel": "REGEX",
     "operands": "FILE",
 }
-_REPEATED = ("set", "placement", "dispatch")
+_REPEATED = ("set", "placement", "layout", "dispatch")
 _READING = ("set", "dispatch", "kernel", "operands")
 
 Settings = dict[str, Any]
@@ -70,6 +71,7 @@ def command(
     open_trace: options.OpenTrace,
     schedule: str | None,
     placement: list[str],
+    layout: tuple[str, ...],
     save_html: SaveHtml,
     as_json: bool,
     **arguments: Any,
@@ -93,7 +95,7 @@ def command(
     traces.append(traces[0] if is_same else open_trace(sources[1], **readings[1]))
 
     first, second = (
-        analyze(trace, model, **_policies(own, schedule, placement), **arguments)
+        analyze(trace, model, **_policies(own, schedule, placement, layout), **arguments)
         for trace, model, own in zip(traces, machines, sides, strict=True)
     )
     labels = (_label(sources[0], sides[0]), _label(sources[1], sides[1]))
@@ -110,12 +112,15 @@ def _reading(own: Settings) -> Settings:
     return reading
 
 
-def _policies(own: Settings, schedule: str | None, placement: list[str]) -> Settings:
-    """A side's plan replaces the common policies, and its placements are added to them."""
+def _policies(
+    own: Settings, schedule: str | None, placement: list[str], layout: tuple[str, ...]
+) -> Settings:
+    """A side's plan replaces the common policies. Its placements and layouts add to them."""
     plan = own.get("plan")
     return {
         "schedule": own.get("schedule") or plan or schedule,
         "placement": [*([plan] if plan else placement), *own.get("placement", ())],
+        "layout": [*layout, *own.get("layout", ())],
     }
 
 

@@ -107,11 +107,17 @@ _policy_options = _together(
         help="Default: the machine's interleave.",
     ),
     click.option("--plan", metavar="FILE", help="The schedule and placement that advise saved."),
+    click.option(
+        "--layout",
+        multiple=True,
+        metavar="OPERAND=LAYOUT",
+        help="A longer row pitch, as in B=pad:256, or another order of axes, as in K=order:1,0,2.",
+    ),
 )
 
 
 def policy_options(command: Command) -> Command:
-    """Passes the command `schedule` and `placement`."""
+    """Passes the command `schedule`, `placement` and `layout`."""
 
     @functools.wraps(command)
     def run(

@@ -1,12 +1,14 @@
 """A dispatch's verdict in plain sentences: what crosses, what that costs, what would mend it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from numaloc.cost.capacity import describe_spill
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.machines import Machine
 from numaloc.sharing.handoffs import Handoff
+from numaloc.sharing.stores import describe_fault
 from numaloc.support.units import format_bytes, format_seconds, in_words, plural
 from numaloc.trace.model import Trace
 
@@ -24,7 +26,9 @@ def verdict(dispatch: DispatchAnalysis, machine: Machine) -> tuple[str, ...]:
     if not dispatch.operands:
         return ("It touches no global memory.",)
     handoffs = sorted(dispatch.handoffs, key=lambda each: -each.size_bytes)[:2]
+    faulty = (each for each in dispatch.operands if each.stores.fault)
     return (
+        *(f"{describe_fault(each.name, each.stores)}." for each in faulty),
         describe_cost(dispatch.simulation) if dispatch.simulation else _unsimulated(dispatch),
         *describe_spill(dispatch.capacity),
         *dispatch.verdict,
@@ -32,6 +36,20 @@ def verdict(dispatch: DispatchAnalysis, machine: Machine) -> tuple[str, ...]:
         *_refetching(dispatch, machine),
         *map(_handoff, handoffs),
     )
+
+
+def store_warnings(dispatches: Iterable[DispatchAnalysis]) -> tuple[str, ...]:
+    """One for each kernel and tensor whose stores look wrong. The verdict says more."""
+    found: dict[tuple[str, str], str] = {}
+    for dispatch in dispatches:
+        for each in dispatch.operands:
+            if each.stores.fault and (dispatch.kernel, each.name) not in found:
+                what = "a race" if each.stores.fault == "race" else "a broken tiling"
+                found[dispatch.kernel, each.name] = (
+                    f"dispatch {dispatch.id} ({dispatch.kernel}) looks to have {what} in its "
+                    f"stores to {each.name}"
+                )
+    return tuple(found.values())
 
 
 def inference_notes(trace: Trace) -> tuple[str, ...]:

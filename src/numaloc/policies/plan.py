@@ -32,6 +32,7 @@ class Schedule:
     name: str
     dies: NDArray[np.uint32]
     order: NDArray[np.uint32]
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def from_queues(cls, name: str, workgroups: ArrayLike, dies: ArrayLike) -> "Schedule":
@@ -131,6 +132,10 @@ class Plan:
 
     schedules: tuple[Schedule, ...]
     placement: Placement
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(text for each in self.schedules for text in each.warnings))
 
 
 def page_shift(page_bytes: int) -> int:

@@ -95,12 +95,13 @@ def _schedules(survey: Survey, spec: ScheduleSpec) -> tuple[Schedule, ...]:
         return spec.schedules
     policy = _checked("schedule", "round-robin" if spec is None else spec)
     if callable(policy) or names_function(policy):
-        make: Callable[..., Schedule] = partial(user_schedule, UserFunction.of(policy))
+        make: Callable[..., Schedule] = partial(user_schedule, UserFunction(policy))
     elif _names_plan(policy, SCHEDULES):
         return load_schedules(policy, survey)
     else:
         make = bind("schedule", policy, SCHEDULES)
-    return tuple(replace(make(surveyed), name=_label(policy)) for surveyed in survey.dispatches)
+    made = {each: replace(make(each), name=_label(policy)) for each in survey.distinct}
+    return tuple(made[each] for each in survey.dispatches)
 
 
 def _entries(
@@ -136,7 +137,7 @@ def _placement_step(
     policy: str | Callable[..., Any], operand: str | None
 ) -> Callable[[Scope, Placement], Placement]:
     if callable(policy) or names_function(policy):
-        return partial(user_placement, UserFunction.of(policy))
+        return partial(user_placement, UserFunction(policy))
     if not _names_plan(policy, PLACEMENTS):
         return bind("placement", policy, PLACEMENTS)
     if operand is not None:

@@ -18,6 +18,7 @@ from numaloc.policies.plan import Placement, Rule
 from numaloc.sharing.maps import AccessMap, map_operands
 from numaloc.support.units import format_bytes
 from numaloc.trace.model import Dispatch, Trace
+from numaloc.trace.repeats import originals
 
 MAX_PAGES = 1 << 26
 
@@ -98,10 +99,20 @@ class Survey:
 
     @cached_property
     def dispatches(self) -> tuple[DispatchSurvey, ...]:
-        pairs = zip(self.trace.dispatches, self.weights or repeat(()), strict=False)
-        return tuple(
-            DispatchSurvey(each, self.machine, self.threads, weights) for each, weights in pairs
-        )
+        """Repeats share one."""
+        traced = self.trace.dispatches
+        firsts = originals(traced)
+        surveys = {
+            at: DispatchSurvey(
+                traced[at], self.machine, self.threads, self.weights[at] if self.weights else ()
+            )
+            for at in dict.fromkeys(firsts)
+        }
+        return tuple(surveys[first] for first in firsts)
+
+    @cached_property
+    def distinct(self) -> tuple[DispatchSurvey, ...]:
+        return tuple(dict.fromkeys(self.dispatches))
 
     @cached_property
     def operand_names(self) -> list[str]:
@@ -111,7 +122,7 @@ class Survey:
     @cached_property
     def footprint_bytes(self) -> int:
         """The distinct bytes that the whole trace touches."""
-        maps = (each for surveyed in self.dispatches for each in surveyed.maps)
+        maps = (each for surveyed in self.distinct for each in surveyed.maps)
         parts = [each.native.shared_ranges(Progress()) for each in maps]
         if not parts:
             return 0
@@ -121,7 +132,7 @@ class Survey:
 
     @cached_property
     def written_maps(self) -> list[AccessMap]:
-        maps = (each for surveyed in self.dispatches for each in surveyed.maps)
+        maps = (each for surveyed in self.distinct for each in surveyed.maps)
         return [each for each in maps if each.workgroup_extents()["written_bytes"].any()]
 
     def written_pages(self, page_bytes: int) -> Pages:

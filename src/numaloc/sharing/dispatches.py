@@ -36,12 +36,12 @@ class _Common(NamedTuple):
 
 @dataclass
 class SharingAnalyser:
-    """`trace` must have its operands. `partitions[dispatch][workgroup]` is where each one runs."""
+    """`trace` must have its operands. `dies[dispatch][workgroup]` is where each one runs."""
 
     trace: Trace
     machine: Machine
     placement: Placement
-    partitions: Sequence[NDArray[np.uint32]]
+    dies: Sequence[NDArray[np.uint32]]
     rule: ChunkRule
     threads: int | None
 
@@ -54,7 +54,7 @@ class SharingAnalyser:
 
     def run(self) -> Iterator[DispatchSharing]:
         """Repeats with the same schedule are studied once."""
-        keys = originals(self.trace.dispatches, (each.tobytes() for each in self.partitions))
+        keys = originals(self.trace.dispatches, (each.tobytes() for each in self.dies))
         last_use = {key: index for index, key in enumerate(keys)}
         known: dict[int, _Common] = {}
         for batch in self._batches():
@@ -76,7 +76,7 @@ class SharingAnalyser:
                 first, records = index, 0
 
     def _study_all(self, indices: Sequence[int]) -> list[_Common]:
-        scheduled = [Scheduled(self.trace.dispatches[at], self.partitions[at]) for at in indices]
+        scheduled = [Scheduled(self.trace.dispatches[at], self.dies[at]) for at in indices]
         return list(map(self._sum_up, indices, self._operands.run(scheduled)))
 
     def _sum_up(self, index: int, studied: Sequence[Studied]) -> _Common:
@@ -114,12 +114,13 @@ class SharingAnalyser:
         )
 
     def _handoffs(self, index: int, exchanges: Sequence[Exchange]) -> tuple[Handoff, ...]:
+        width = self.machine.dies_per_partition
         return tuple(
             describe_handoff(
                 consumer,
                 handoff,
                 self.trace.dispatches[handoff.producer_dispatch],
-                (self.partitions[handoff.producer_dispatch], self.partitions[index]),
+                (self.dies[handoff.producer_dispatch] // width, self.dies[index] // width),
             )
             for consumer, handoff in self._history.advance(exchanges)
         )

@@ -13,7 +13,7 @@ from numaloc.errors import InputError, unknown_name
 from numaloc.sharing.footprints import Sharing, describe_sharing
 from numaloc.sharing.operands import intervals_of
 from numaloc.support.progress import run_all
-from numaloc.trace.model import Dispatch, Operand
+from numaloc.trace.model import Dispatch, Operand, Operation
 
 Extent = Literal["width", "stride"]
 
@@ -47,6 +47,18 @@ class PageDemand(NamedTuple):
     pages: NDArray[np.uint64]
     requested_bytes: NDArray[np.uint64]
     written: NDArray[np.bool_]
+
+
+class GroupCounts(NamedTuple):
+    """Bytes by the number of groups of workgroups, such as dies, that touch them."""
+
+    read_only: dict[int, int]
+    written: dict[int, int]
+
+    @property
+    def mean(self) -> float:
+        counts = [*self.read_only.items(), *self.written.items()]
+        return sum(groups * size for groups, size in counts) / sum(size for _, size in counts)
 
 
 class LocalBytes(NamedTuple):
@@ -83,6 +95,9 @@ class AccessMap:
     def sharing(self) -> Sharing:
         return describe_sharing(self.native.count_sharers(self.progress), self.dispatch.workgroups)
 
+    def by_groups(self, group_of_workgroup: ArrayLike, groups: int) -> GroupCounts:
+        return GroupCounts(*self.native.count_groups(group_of_workgroup, groups, self.progress))
+
     def page_demand(
         self, group_of_workgroup: ArrayLike, groups: int, page_bytes: int
     ) -> PageDemand:
@@ -110,7 +125,7 @@ class ExactMapper:
     def __init__(self, dispatch: Dispatch, progress: Progress) -> None:
         self._dispatch = dispatch
         regions = intervals_of((each.base, each.end) for each in dispatch.operands)
-        self._patterns = footprint.AccessPatterns(dispatch.program, regions, progress)
+        self._patterns = footprint.AccessPatterns(dispatch.program, regions, progress, ())
 
     def __call__(self, index: int, progress: Progress) -> AccessMap:
         native = self._patterns.map(index, progress)
@@ -144,6 +159,20 @@ def operand_mapper(dispatch: Dispatch, progress: Progress, rule: ChunkRule | Non
         return AccessMap(dispatch, operands[index], native, at)
 
     return map_chunks
+
+
+def map_sites(
+    dispatch: Dispatch,
+    operand: Operand,
+    readers: ArrayLike,
+    writers: ArrayLike,
+    progress: Progress,
+) -> AccessMap:
+    """The map of some sites alone. Two masks say which count as reading, and which as writing."""
+    roles = np.where(readers, Operation.READ, 0) | np.where(writers, Operation.WRITE, 0)
+    region = intervals_of([(operand.base, operand.end)])
+    patterns = footprint.AccessPatterns(dispatch.program, region, progress, roles)
+    return AccessMap(dispatch, operand, patterns.map(0, progress), progress)
 
 
 def map_operands(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from numaloc._core import Progress
 from numaloc._core.placement import Placement
 from numaloc.machines import Machine
-from numaloc.sharing.footprints import Sharing
+from numaloc.sharing.footprints import Footprint, Sharing
 from numaloc.sharing.handoffs import Exchange
 from numaloc.sharing.locality import describe_locality
 from numaloc.sharing.maps import (
@@ -24,6 +24,7 @@ from numaloc.sharing.maps import (
 from numaloc.sharing.operand_study import study_operand
 from numaloc.sharing.remedy import choose_remedy
 from numaloc.sharing.results import OperandAnalysis
+from numaloc.sharing.stores import find_stores
 from numaloc.sharing.subgroups import Subgroups
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Dispatch
@@ -33,7 +34,7 @@ LABEL = "Analysing sharing"
 
 class Scheduled(NamedTuple):
     dispatch: Dispatch
-    partition_of_workgroup: NDArray[np.uint32]
+    dies: NDArray[np.uint32]
 
 
 class Pattern(NamedTuple):
@@ -42,6 +43,8 @@ class Pattern(NamedTuple):
     sharing: Sharing
     subgroups: Subgroups
     extents: NDArray[np.void]
+    exact_writes: Footprint
+    dies_per_byte: float
 
 
 class Studied(NamedTuple):
@@ -93,35 +96,39 @@ class OperandAnalyser:
         return [[studied[task] for task in each] for each in by_dispatch]
 
     def _prepare(self, scheduled: Scheduled, progress: Progress) -> list[_Task]:
-        dispatch, partitions = scheduled
+        dispatch, dies = scheduled
         exact = ExactMapper(dispatch, progress)
         chunked = (
             None if self.rule == ChunkRule() else operand_mapper(dispatch, progress, self.rule)
         )
         fingerprints: list[Hashable] = [object() for _ in dispatch.operands]
         if self.with_handoffs and not chunked:
-            schedule = partitions.tobytes()
+            schedule = dies.tobytes()
             fingerprints = [(each, schedule) for each in exact.fingerprints(progress)]
         return [_Task(scheduled, at, exact, chunked, each) for at, each in enumerate(fingerprints)]
 
     def _study(self, task: _Task, progress: Progress) -> Studied:
-        dispatch, partitions = task.scheduled
+        dispatch, dies = task.scheduled
+        partitions = dies // self.machine.dies_per_partition
         exact = task.exact(task.position, progress)
         chunked = task.chunked(task.position, progress) if task.chunked else exact
         sharing, subgroups, _, local_bytes = study_operand(
             exact, chunked, dispatch.program.records_by_workgroup, partitions, self.placement
         )
-        pattern = Pattern(sharing, subgroups, chunked.workgroup_extents())
+        exactly = sharing if chunked is exact else exact.sharing()
+        spread = 1.0 if exactly.kind == "private" else exact.by_groups(dies, self.machine.dies).mean
+        pattern = Pattern(sharing, subgroups, chunked.workgroup_extents(), exactly.writes, spread)
         return self._conclude(exact, pattern, local_bytes)
 
     def _follow(self, task: _Task, original: Studied, progress: Progress) -> Studied:
         assert original.exchange
-        dispatch, partitions = task.scheduled
+        dispatch, dies = task.scheduled
+        partitions = dies // self.machine.dies_per_partition
         exact = original.exchange.access.moved_to(dispatch, task.position, progress)
         return self._conclude(exact, original.pattern, exact.locality(partitions, self.placement))
 
     def _conclude(self, exact: AccessMap, pattern: Pattern, local_bytes: LocalBytes) -> Studied:
-        sharing, subgroups, _ = pattern
+        sharing, subgroups = pattern.sharing, pattern.subgroups
         locality = describe_locality(local_bytes, sharing, self.machine)
         operand = exact.operand
         analysis = OperandAnalysis(
@@ -141,6 +148,8 @@ class OperandAnalyser:
             subgroups=subgroups,
             locality=locality,
             remedy=choose_remedy(sharing, subgroups, locality),
+            stores=find_stores(exact, pattern.exact_writes),
+            dies_per_byte=pattern.dies_per_byte,
         )
         return Studied(analysis, pattern, Exchange(exact) if self.with_handoffs else None)
 

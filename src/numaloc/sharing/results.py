@@ -8,6 +8,7 @@ from numaloc.sharing.footprints import Footprint, SharingClass
 from numaloc.sharing.handoffs import Handoff
 from numaloc.sharing.locality import Locality
 from numaloc.sharing.remedy import Remedy
+from numaloc.sharing.stores import Stores
 from numaloc.sharing.subgroups import Subgroups
 from numaloc.support.records import Record
 from numaloc.trace.model import Origin
@@ -15,7 +16,10 @@ from numaloc.trace.model import Origin
 
 @dataclass(frozen=True)
 class OperandAnalysis(Record):
-    """`touched_bytes` counts reads and writes together. `inferred` means that no one named it."""
+    """`touched_bytes` counts reads and writes together. `inferred` means that no one named it.
+
+    `dies_per_byte` is how many dies touch a byte under the schedule, on average.
+    """
 
     name: str
     start: int
@@ -33,6 +37,8 @@ class OperandAnalysis(Record):
     subgroups: Subgroups
     locality: Locality
     remedy: Remedy
+    stores: Stores
+    dies_per_byte: float
 
 
 @dataclass(frozen=True)

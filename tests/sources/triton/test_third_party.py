@@ -4,6 +4,7 @@ pytestmark = pytest.mark.extras
 pytest.importorskip("torch")
 pytest.importorskip("triton")
 
+import numaloc
 from tests.sources.triton import third_party
 from tests.sources.triton.helpers import sharing_by_name, traced
 
@@ -25,6 +26,13 @@ def test_both_routes_give_the_same_footprints(name):
     assert len(fast.dispatches) == dispatches
     assert fast.warnings == slow.warnings == ()
     assert sharing_by_name(fast) == sharing_by_name(slow)
+    check_no_race(fast)
+
+
+def check_no_race(trace):
+    result = numaloc.analyze(trace, simulate=False)
+    assert result.warnings == ()
+    assert not any(o.stores.racing_bytes for each in result.dispatches for o in each.operands)
 
 
 def test_mla_at_the_size_of_the_study():

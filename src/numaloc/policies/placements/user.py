@@ -1,5 +1,7 @@
 """A user's `place(address, num_partitions)`, called with the first byte of each touched page."""
 
+import numpy as np
+
 from numaloc.errors import InputError
 from numaloc.policies.plan import Placement
 from numaloc.policies.scope import Scope
@@ -7,11 +9,14 @@ from numaloc.policies.user_function import UserFunction
 
 
 def user_placement(place: UserFunction, scope: Scope, placement: Placement) -> Placement:
-    place.require("f(address, num_partitions)")
+    place.require("f(address, num_partitions)", {})
     page_bytes, partitions = scope.machine.interleave_bytes, scope.machine.partitions
     pages = scope.demand(page_bytes).pages
     addresses = pages * page_bytes
-    homes = place.over(addresses.tolist(), partitions)
+    results = place.over(addresses.astype(np.int64), partitions, {})
+    if results.shape[1] != 1:
+        raise InputError(f"{place.name} must return one partition")
+    homes = results[:, 0]
     wrong = (homes < 0) | (homes >= partitions)
     if wrong.any():
         first = wrong.argmax()
