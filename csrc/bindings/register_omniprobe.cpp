@@ -27,33 +27,11 @@ Log scan_buffer(const py::buffer& buffer, const Wants& wants, ScanPath path) {
   return without_gil([&] { return scan(bytes.text(), options_for(wants, path)); });
 }
 
-// The scan's threads may be waiting for the GIL, so it is never held while they are waited for.
-class FileWindows {
- public:
-  FileWindows(int descriptor, uint64_t file_bytes, uint64_t start, uint64_t end,
-              uint64_t window_bytes, Wants wants, size_t threads)
-      : wants_(std::move(wants)) {
-    const FileRange range = {descriptor, file_bytes, start, end, window_bytes};
-    without_gil([&] { scan_.emplace(range, options_for(wants_), threads); });
-  }
-  ~FileWindows() { close(); }
-
-  std::pair<Log, uint64_t> next() {
-    if (!scan_) throw py::stop_iteration();
-    const auto take = [&] { return scan_->next(); };
-    auto window = scan_->has_window_ready() ? take() : without_gil(take);
-    if (!window) throw py::stop_iteration();
-    return {std::move(window->log), window->size_bytes};
-  }
-
-  void close() {
-    if (scan_) without_gil([&] { scan_.reset(); });
-  }
-
- private:
-  Wants wants_;
-  std::optional<FileScan> scan_;
-};
+std::pair<Log, uint64_t> scan_file_window(int descriptor, uint64_t file_bytes, uint64_t start,
+                                          uint64_t end, const Wants& wants) {
+  return without_gil(
+      [&] { return scan_window(descriptor, file_bytes, start, end, options_for(wants)); });
+}
 
 // A window is appended sooner than the GIL would come back from a thread that is running Python.
 void append_log(Log& log, Log& later) {
@@ -92,15 +70,10 @@ void register_omniprobe(py::module_ module) {
       .def(py::pickle([](const Log& log) { return py::bytes(serialise(log)); },
                       [](const py::bytes& bytes) { return deserialise(std::string_view(bytes)); }));
 
-  py::class_<FileWindows>(module, "FileWindows")
-      .def(py::init<int, uint64_t, uint64_t, uint64_t, uint64_t, Wants, size_t>())
-      .def("__iter__", [](const py::object& self) { return self; })
-      .def("__next__", &FileWindows::next)
-      .def("close", &FileWindows::close);
-
   module.attr("NEARBY_BYTES") = kNearbyBytes;
   module.attr("SEARCH_BYTES") = kSearchBytes;
   module.def("scan", &scan_buffer, "text"_a, "wants"_a = py::none(), "path"_a = ScanPath::kFastest);
+  module.def("scan_window", &scan_file_window);
   module.def("find_cut", [](const py::buffer& text) { return find_cut(Bytes(text).text()); });
 }
 

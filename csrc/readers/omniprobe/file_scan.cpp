@@ -5,15 +5,12 @@
 #include <unistd.h>
 
 #include <system_error>
-#include <utility>
 
 #include "support/huge_pages.hpp"
 
 namespace numaloc::omniprobe {
 namespace {
 
-// Scanned windows are small. This many ride out a busy spell of the thread that takes them.
-constexpr size_t kSpareSlots = 64;
 // Linux maps at least this much of a cached file at each fault.
 constexpr size_t kFaultAroundBytes = 64 << 10;
 
@@ -54,13 +51,12 @@ class MappedText {
   void* memory_;
 };
 
-uint64_t cut_after(const FileRange& range, uint64_t offset) {
-  if (offset == 0 || offset >= range.file_bytes) return std::min(offset, range.file_bytes);
+uint64_t cut_after(int descriptor, uint64_t file_bytes, uint64_t offset) {
+  if (offset == 0 || offset >= file_bytes) return std::min(offset, file_bytes);
   std::string text;
   for (const uint64_t length : {kNearbyBytes, kSearchBytes}) {
-    text.resize(std::min(length, range.file_bytes - offset));
-    const ssize_t got =
-        pread(range.descriptor, text.data(), text.size(), static_cast<off_t>(offset));
+    text.resize(std::min(length, file_bytes - offset));
+    const ssize_t got = pread(descriptor, text.data(), text.size(), static_cast<off_t>(offset));
     check_call(got >= 0);
     text.resize(static_cast<size_t>(got));
     if (const auto cut = find_cut(text)) return offset + *cut;
@@ -68,76 +64,14 @@ uint64_t cut_after(const FileRange& range, uint64_t offset) {
   return offset + std::min(text.size(), kMaxRecordBytes);
 }
 
-ScannedWindow scan_window(const FileRange& range, const ScanOptions& options, uint64_t offset) {
-  const uint64_t start = cut_after(range, offset);
-  const uint64_t end = cut_after(range, std::min(offset + range.window_bytes, range.end));
-  if (start >= end) return {};
-  return {scan(MappedText(range.descriptor, start, end).text(), options), end - start};
-}
-
 }  // namespace
 
-FileScan::FileScan(FileRange range, ScanOptions options, size_t threads)
-    : range_(range),
-      options_(std::move(options)),
-      max_slots_(2 * threads + kSpareSlots),
-      next_start_(range.start) {
-  if (threads == 0 || range.window_bytes == 0) throw InputError("a scan needs threads and windows");
-  try {
-    for (uint64_t at = range.start; at < range.end && threads_.size() < threads;
-         at += range.window_bytes) {
-      threads_.emplace_back(&FileScan::work, this);
-    }
-  } catch (...) {
-    stop();
-    throw;
-  }
-}
-
-void FileScan::work() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    slot_freed_.wait(lock, [&] { return slots_.size() < max_slots_ || next_start_ >= range_.end; });
-    if (next_start_ >= range_.end) return;
-    const uint64_t offset = std::exchange(next_start_, next_start_ + range_.window_bytes);
-    Slot& slot = slots_.emplace_back();
-    lock.unlock();
-    try {
-      slot.window = scan_window(range_, options_, offset);
-    } catch (...) {
-      slot.error = std::current_exception();
-    }
-    lock.lock();
-    slot.done = true;
-    slot_done_.notify_one();
-  }
-}
-
-std::optional<ScannedWindow> FileScan::next() {
-  std::unique_lock lock(mutex_);
-  slot_done_.wait(lock,
-                  [&] { return slots_.empty() ? next_start_ >= range_.end : slots_.front().done; });
-  if (slots_.empty()) return std::nullopt;
-  Slot slot = std::move(slots_.front());
-  slots_.pop_front();
-  lock.unlock();
-  slot_freed_.notify_one();
-  if (slot.error) std::rethrow_exception(slot.error);
-  return std::move(slot.window);
-}
-
-bool FileScan::has_window_ready() {
-  const std::lock_guard lock(mutex_);
-  return !slots_.empty() && slots_.front().done;
-}
-
-void FileScan::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    next_start_ = range_.end;
-  }
-  slot_freed_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+std::pair<Log, uint64_t> scan_window(int descriptor, uint64_t file_bytes, uint64_t start,
+                                     uint64_t end, const ScanOptions& options) {
+  const uint64_t first = cut_after(descriptor, file_bytes, start);
+  const uint64_t last = cut_after(descriptor, file_bytes, end);
+  if (first >= last) return {};
+  return {scan(MappedText(descriptor, first, last).text(), options), last - first};
 }
 
 }  // namespace numaloc::omniprobe

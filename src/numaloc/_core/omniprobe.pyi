@@ -1,6 +1,5 @@
 from collections.abc import Callable
 from enum import Enum
-from typing import Self
 
 from numaloc._core.readers import DamageTally
 from numaloc._core.recording import Recording
@@ -30,23 +29,15 @@ class Log:
     def take_dispatches(self) -> list[tuple[int, str, Recording | None]]:
         """By id and kernel name; None for a dispatch that was not wanted."""
 
-class FileWindows:
-    """Each window's log and size in bytes, in order. Close it before the file."""
-
-    def __init__(
-        self,
-        descriptor: int,
-        file_bytes: int,
-        start: int,
-        end: int,
-        window_bytes: int,
-        wants: Callable[[int, str], bool] | None,
-        threads: int,
-        /,
-    ) -> None: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> tuple[Log, int]: ...
-    def close(self) -> None: ...
+def scan_window(
+    descriptor: int,
+    file_bytes: int,
+    start: int,
+    end: int,
+    wants: Callable[[int, str], bool] | None,
+    /,
+) -> tuple[Log, int]:
+    """What lies between the first cuts at or after `start` and `end`, and its size in bytes."""
 
 def scan(
     text: bytes | memoryview,

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import numaloc
-from numaloc._core.omniprobe import FileWindows, ScanPath, scan
+from numaloc._core.omniprobe import ScanPath, scan, scan_window
 from numaloc.sources.logs import omniprobe, source
 from numaloc.sources.logs.load import byte_ranges
 from numaloc.sources.logs.reading import ReadOptions
@@ -115,21 +115,19 @@ def test_a_log_that_shrinks_while_it_is_read_is_refused(folder):
     size_bytes = path.write_text(json_line(GOOD[0]) * 40)
     with path.open("r+b") as file:
         file.truncate(size_bytes // 2)
-        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, 5000, None, 2)
-        with closing(windows), pytest.raises(numaloc.InputError, match="the log shrank"):
-            list(windows)
+        with pytest.raises(numaloc.InputError, match="the log shrank"):
+            scan_window(file.fileno(), size_bytes, 0, size_bytes, None)
 
 
 def test_a_log_that_cannot_be_mapped_gives_the_cause(folder):
     with (folder / "write-only.log").open("w") as file:
         size_bytes = file.write(json_line(GOOD[0]))
         file.flush()
-        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, size_bytes, None, 1)
-        with closing(windows), pytest.raises(PermissionError):
-            next(windows)
+        with pytest.raises(PermissionError):
+            scan_window(file.fileno(), size_bytes, 0, size_bytes, None)
 
 
-def test_a_scan_that_is_given_up_stops_though_its_threads_call_python(folder):
+def test_a_scan_that_is_given_up_stops_though_its_threads_call_python(folder, monkeypatch):
     path, asked = folder / "long.log", []
     lines = (json_line(GOOD[0] | {"dispatch_id": id}) for id in range(1000))
     size_bytes = path.write_text("".join(lines))
@@ -138,12 +136,11 @@ def test_a_scan_that_is_given_up_stops_though_its_threads_call_python(folder):
         asked.append(id)
         return True
 
-    with path.open("rb") as file:
-        windows = FileWindows(file.fileno(), size_bytes, 0, size_bytes, 2000, wants, 3)
-        next(windows)
-        windows.close()
+    monkeypatch.setattr(omniprobe, "WINDOW_BYTES", 2000)
+    monkeypatch.setattr(omniprobe, "_wanted", lambda options: wants)
+    with closing(omniprobe._scan_file(path, 0, size_bytes, ReadOptions(), 3)) as parts:
+        next(parts)
     assert 0 < len(asked) < 500
-    assert list(windows) == []
 
 
 def test_csv_pairs_of_interleaved_dispatches_are_joined_across_any_cut(folder, monkeypatch):

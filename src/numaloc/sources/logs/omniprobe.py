@@ -6,17 +6,16 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import starmap
 from pathlib import Path
 
-from numaloc._core.omniprobe import NEARBY_BYTES, SEARCH_BYTES, FileWindows, Log, find_cut, scan
+from numaloc._core.omniprobe import NEARBY_BYTES, SEARCH_BYTES, Log, find_cut, scan, scan_window
 from numaloc._core.readers import MAX_RECORD_BYTES
 from numaloc.errors import LimitError
 from numaloc.sources.logs.omniprobe_trace import to_trace
 from numaloc.sources.logs.reading import ReadOptions, damage_warnings
 from numaloc.sources.logs.source import MAX_LINE_BYTES, Source, line_too_long, reading
 from numaloc.support.files import StrPath
-from numaloc.support.progress import observer, thread_count
+from numaloc.support.progress import Item, observer, thread_count
 from numaloc.trace.assembly import UNKNOWN_KERNEL
 from numaloc.trace.model import Selection, Trace
 
@@ -42,7 +41,8 @@ def read(source: Source, options: ReadOptions) -> Trace:
     with ExitStack() as stack:
         if source.path is None or not source.size_bytes or source.compressed:
             chunks = stack.enter_context(closing(source.chunks(cut=_last_cut)))
-            parts = _scan_chunks(chunks, options, threads)
+            wants = _wanted(options)
+            parts = _scan_ahead(lambda text: LogPart(scan(text, wants), len(text)), chunks, threads)
         else:
             scanned = _scan_file(source.path, 0, source.size_bytes, options, threads)
             parts = _shown(stack.enter_context(closing(scanned)), source.size_bytes)
@@ -94,20 +94,23 @@ def _scan_file(
 ) -> Generator[LogPart, None, None]:
     with Path(path).open("rb") as file:
         whole = file.fileno(), os.fstat(file.fileno()).st_size
-        windows = FileWindows(*whole, start, end, WINDOW_BYTES, _wanted(options), threads)
-        with closing(windows):
-            yield from starmap(LogPart, windows)
+        wants = _wanted(options)
+
+        def scan_from(at: int) -> LogPart:
+            return LogPart(*scan_window(*whole, at, min(at + WINDOW_BYTES, end), wants))
+
+        yield from _scan_ahead(scan_from, range(start, end, WINDOW_BYTES), threads)
 
 
-def _scan_chunks(
-    chunks: Iterable[memoryview], options: ReadOptions, threads: int
+def _scan_ahead(
+    scan_one: Callable[[Item], LogPart], pieces: Iterable[Item], threads: int
 ) -> Generator[LogPart, None, None]:
-    """Runs a little ahead of the caller. A chunk takes milliseconds, so Ctrl-C waits for little."""
+    """Runs a little ahead of the caller. A piece takes milliseconds, so Ctrl-C waits for little."""
     running: deque[Future[LogPart]] = deque()
-    pool, wants = ThreadPoolExecutor(threads), _wanted(options)
+    pool = ThreadPoolExecutor(threads)
     try:
-        for chunk in chunks:
-            running.append(pool.submit(lambda text: LogPart(scan(text, wants), len(text)), chunk))
+        for piece in pieces:
+            running.append(pool.submit(scan_one, piece))
             while running and (len(running) > 2 * threads or running[0].done()):
                 yield running.popleft().result()
         while running:
