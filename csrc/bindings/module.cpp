@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "bindings/buffers.hpp"
 #include "support/error.hpp"
 #include "support/progress.hpp"
 
@@ -16,7 +17,6 @@ void register_capture(py::module_ module);
 void register_reuse(py::module_ module);
 void register_hypergraph(py::module_ module);
 void register_footprint(py::module_ module);
-void register_address_map(py::module_ module);
 void register_kernels(py::module_ module);
 void register_readers(py::module_ module);
 void register_recording(py::module_ module);
@@ -28,8 +28,7 @@ namespace {
 
 void raise(const char* name, const char* message) {
   // A message may quote bytes from a damaged file.
-  const py::object text = py::bytes(message).attr("decode")("utf-8", "replace");
-  py::set_error(py::module_::import("numaloc.errors").attr(name), text);
+  py::set_error(py::module_::import("numaloc.errors").attr(name), to_str(message));
 }
 
 void translate_error(std::exception_ptr error) {
@@ -65,7 +64,6 @@ PYBIND11_MODULE(_core, module) {
   register_reuse(module.def_submodule("reuse"));
   register_hypergraph(module.def_submodule("hypergraph"));
   register_footprint(module.def_submodule("footprint"));
-  register_address_map(module.def_submodule("address_map"));
   register_kernels(module.def_submodule("kernels"));
   register_readers(module.def_submodule("readers"));
   register_recording(module.def_submodule("recording"));

@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "footprint/address_map.hpp"
 #include "footprint/kernels.hpp"
 #include "footprint/segments.hpp"
 
@@ -29,6 +30,14 @@ void register_kernels(py::module_ module) {
                            {to_span(b_starts), to_span(b_ends)});
     });
   });
+  module.def("bytes_by_bin_and_column",
+             [](const AccessMap& map, const Array<uint32_t>& bin_of_workgroup, uint32_t bins,
+                Address origin, uint64_t width_bytes, uint32_t columns, Progress& progress) {
+               return to_array(without_gil([&] {
+                 return bytes_by_bin_and_column(map, to_span(bin_of_workgroup), bins,
+                                                {origin, width_bytes, columns}, progress);
+               }));
+             });
 }
 
 }  // namespace numaloc

@@ -133,7 +133,6 @@ void register_program_rows(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(Stream, x, y, z, first_op, num_ops, first_wave, num_waves, observed_die);
   module.attr("OP") = py::dtype::of<Op>();
   module.attr("NO_TABLE") = kNoTable;
-  module.attr("EMPTY_TILE") = kEmptyTile;
   module.attr("UNKNOWN_DIE") = kUnknownDie;
   module.attr("ADDRESS_LIMIT") = kAddressLimit;
 }

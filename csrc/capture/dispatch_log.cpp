@@ -39,24 +39,14 @@ void DispatchLog::append(std::span<const int64_t> workgroups, std::span<const Op
 }
 
 void DispatchLog::retire(std::span<const int64_t> workgroups) {
-  Interner<int64_t> tables;
-  LoopFolder folder(tables);
-  std::vector<Op> folded;
   for (const int64_t workgroup : workgroups) {
     const std::vector<Op> unrolled = std::exchange(running(workgroup), {});
     unrolled_ops_ -= unrolled.size();
-    folded.clear();
-    folder.fold(unrolled, folded);
-    uint32_t trips = 0;
-    for (Op& op : folded) {
-      if (op.kind == OpKind::kLoop) trips = op.argument;
-      if (op.table != kNoTable) op.table = builder_.add_table({&tables.items[op.table], trips});
-    }
     const auto id = static_cast<uint64_t>(workgroup);
     const Grid at = {static_cast<uint32_t>(id % grid_[0]),
                      static_cast<uint32_t>(id / grid_[0] % grid_[1]),
                      static_cast<uint32_t>(id / grid_[0] / grid_[1])};
-    builder_.append(builder_.stream(at, 0, waves_), folded);
+    builder_.append_folded(builder_.stream(at, 0, waves_), unrolled);
   }
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "capture/tile_mapper.hpp"
-#include "trace/loop_folder.hpp"
 
 namespace numaloc {
 

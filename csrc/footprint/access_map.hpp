@@ -84,8 +84,8 @@ class AccessMap {
   }
 
   // For each of the ascending `bytes`, calls change(access_class, whether it joins) for the classes
-  // by which its sharers differ from those of the one before, and then stop(its index). Teams that
-  // come and go in between cost next to nothing.
+  // by which its sharers differ from those of the one before, and then stop(its index). Classes
+  // that come and go in between cost next to nothing.
   template <class Change, class Stop, class Prefetch = NoPrefetch>
   void stop_at(std::span<const Address> bytes, Progress& progress, Change&& change, Stop&& stop,
                Prefetch&& prefetch = {}) const {

@@ -82,7 +82,6 @@ Clusters cluster(Edges edges, std::span<const uint32_t> firm, std::span<const ui
   join_all(loose, {work.size(), std::numeric_limits<double>::infinity()});
 
   Clusters clusters;
-  clusters.starts.clear();
   for (uint32_t head = 0; head < work.size(); ++head) {
     if (chains.root(head) != head) continue;
     for (uint32_t each = head; each != kNone; each = chains.next(each)) {

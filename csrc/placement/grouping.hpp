@@ -10,7 +10,7 @@ namespace numaloc {
 
 // Cluster c is workgroups[starts[c], starts[c + 1]).
 struct Clusters {
-  std::vector<uint32_t> starts = {0};
+  std::vector<uint32_t> starts;
   std::vector<uint32_t> workgroups;
 };
 

@@ -121,6 +121,12 @@ void ProgramBuilder::append(uint32_t stream, std::span<const Op> ops) {
   pending.insert(pending.end(), ops.begin(), ops.end());
 }
 
+void ProgramBuilder::append_folded(uint32_t stream, std::span<const Op> ops) {
+  std::vector<Op> folded;
+  LoopFolder(tables_).fold(ops, folded);
+  append(stream, folded);
+}
+
 Program ProgramBuilder::finish(const Options& options) && {
   size_t total_ops = 0;
   for (const PendingStream& pending : pending_) total_ops += pending.ops.size();

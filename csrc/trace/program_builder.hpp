@@ -43,6 +43,8 @@ class ProgramBuilder {
   // An access to kEmptyTile, and a loop of no trips with its body, are left out.
   void append(uint32_t stream, const Op& op) { pending_[stream].ops.push_back(op); }
   void append(uint32_t stream, std::span<const Op> ops);
+  // Finds their loops at once, so that a long kernel is never held unrolled.
+  void append_folded(uint32_t stream, std::span<const Op> ops);
 
   // Workgroups with no access are left out.
   Program finish(const Options& options) &&;

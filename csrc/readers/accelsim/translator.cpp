@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "readers/text.hpp"
-#include "trace/loop_folder.hpp"
 
 namespace numaloc::accelsim {
 namespace {
@@ -146,16 +145,7 @@ void Translator::emit_work(Warp& warp) {
 }
 
 void Translator::fold(Warp& warp) {
-  Interner<int64_t> tables;
-  folded_.clear();
-  LoopFolder(tables).fold(warp.unfolded, folded_);
-  uint32_t trips = 0;
-  for (Op& op : folded_) {
-    if (op.kind == OpKind::kLoop) trips = op.argument;
-    if (op.table != kNoTable)
-      op.table = builder_.program.add_table({&tables.items[op.table], trips});
-  }
-  builder_.program.append(stream_, folded_);
+  builder_.program.append_folded(stream_, warp.unfolded);
   warp.unfolded.clear();
 }
 

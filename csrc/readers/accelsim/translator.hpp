@@ -44,7 +44,6 @@ class Translator {
   uint32_t stream_ = 0;
   Interner<std::array<uint32_t, 4>> blocks_;
   uint64_t flops_ = 0;
-  std::vector<Op> folded_;
 };
 
 }  // namespace numaloc::accelsim

@@ -27,9 +27,9 @@ bool take_padded(std::string_view& text, Lanes& lanes) {
   for (size_t lane = 0; lane < lanes.size(); ++lane, at += kStep) {
     if (lane > 0 && at[-1] != ' ') return false;
     if (lane == 0 || std::memcmp(at, at - kStep, kUpperBytes) != 0) {
-      if (at[0] != '0' || at[1] != 'x' || !sass::parse_hex8(at + 2, upper)) return false;
+      if (at[0] != '0' || at[1] != 'x' || !parse_hex8(at + 2, upper)) return false;
     }
-    if (!sass::parse_hex8(at + kUpperBytes, lower)) return false;
+    if (!parse_hex8(at + kUpperBytes, lower)) return false;
     lanes[lane] = Address{upper} << 32 | lower;
   }
   text.remove_prefix(kAllBytes);

@@ -1,6 +1,6 @@
 #include "readers/omniprobe/address_lists.hpp"
 
-#include "readers/omniprobe/digits.hpp"
+#include "readers/digits.hpp"
 #include "support/avx.hpp"
 
 namespace numaloc::omniprobe {
@@ -24,18 +24,6 @@ bool read_decimal_portable(const char* text, size_t count, Address* lanes) {
   return faults == 0;
 }
 
-uint64_t eight_hex_digits(const char* text, uint64_t& faults) {
-  const uint64_t word = load_word(text);
-  const uint64_t letters = (word >> 6) & each_byte(1);
-  uint64_t values = (word & each_byte(0x0f)) + 9 * letters;
-  // The digits are right if writing the values out again gives the same text.
-  const uint64_t above_nine = ((values + each_byte(6)) >> 4) & each_byte(1);
-  faults |= (values & each_byte(0x10)) | (word ^ (values + each_byte('0') + 39 * above_nine));
-  values = (values << 4 | values >> 8) & 0x00ff00ff00ff00ff;
-  values = (values << 8 | values >> 16) & 0x0000ffff0000ffff;
-  return (values << 16 | values >> 32) & 0xffffffff;
-}
-
 uint64_t hex_prefix_faults(const char* item) {
   return (load_word(item) ^ (',' | '0' << 8 | 'x' << 16)) & 0xffffff;
 }
@@ -44,8 +32,9 @@ bool read_hex_portable(const char* text, size_t count, Address* lanes) {
   uint64_t faults = 0;
   for (size_t lane = 0; lane < count; ++lane, text += kHexItemBytes) {
     faults |= hex_prefix_faults(text);
-    const uint64_t high = eight_hex_digits(text + 3, faults);
-    lanes[lane] = high << 32 | eight_hex_digits(text + 11, faults);
+    uint32_t high, low;
+    if (!parse_hex8(text + 3, high) || !parse_hex8(text + 11, low)) return false;
+    lanes[lane] = Address{high} << 32 | low;
   }
   return faults == 0;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "readers/digits.hpp"
 #include "readers/limits.hpp"
-#include "readers/omniprobe/digits.hpp"
 #include "readers/text.hpp"
 
 namespace numaloc::omniprobe {

@@ -4,31 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 
+#include "readers/digits.hpp"
 #include "readers/text.hpp"
 
 namespace numaloc::sass {
-
-static_assert(std::endian::native == std::endian::little);
-
-// Reads exactly eight hexadecimal digits, all at once.
-inline bool parse_hex8(const char* digits, uint32_t& value) {
-  constexpr uint64_t kEach = 0x0101010101010101;
-  uint64_t bytes;
-  std::memcpy(&bytes, digits, 8);
-  const auto within = [](uint64_t ascii, int low, int high) {
-    return (ascii + kEach * (0x80 - low)) & ~(ascii + kEach * (0x7f - high)) & kEach * 0x80;
-  };
-  const uint64_t letters = within(bytes | kEach * 0x20, 'a', 'f');
-  if (((within(bytes, '0', '9') | letters) & ~bytes) != kEach * 0x80) return false;
-  uint64_t nibbles = (bytes & kEach * 0x0f) + (letters >> 7) * 9;
-  nibbles = (nibbles << 4 | nibbles >> 8) & 0x00ff00ff00ff00ff;
-  nibbles = (nibbles << 8 | nibbles >> 16) & 0x0000ffff0000ffff;
-  value = static_cast<uint32_t>(nibbles << 16 | nibbles >> 32);
-  return true;
-}
 
 // Succeeds at the end of a word, and moves on to the next.
 inline bool end_word(std::string_view& text) {

@@ -1,5 +1,8 @@
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from numaloc._core import Progress
+from numaloc._core.footprint import AccessMap
 
 _Addresses = NDArray[np.uint64]
 _Integers = NDArray[np.int64]
@@ -14,3 +17,13 @@ def merge(
 def overlap(
     a_starts: _Addresses, a_ends: _Addresses, b_starts: _Addresses, b_ends: _Addresses, /
 ) -> int: ...
+def bytes_by_bin_and_column(
+    access: AccessMap,
+    bin_of_workgroup: ArrayLike,
+    bins: int,
+    origin: int,
+    width_bytes: int,
+    columns: int,
+    progress: Progress,
+    /,
+) -> NDArray[np.uint64]: ...

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike, NDArray
 
 OP: np.dtype[np.void]
 NO_TABLE: int
-EMPTY_TILE: int
 UNKNOWN_DIE: int
 ADDRESS_LIMIT: int
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numaloc._core import Progress
-from numaloc._core.address_map import bytes_by_bin_and_column
+from numaloc._core.kernels import bytes_by_bin_and_column
 from numaloc.sharing.maps import AccessMap, ChunkRule, operand_mapper
 from numaloc.trace.model import Dispatch, Operand
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace numaloc::omniprobe {
+namespace numaloc {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -31,4 +31,19 @@ constexpr uint64_t decimal_value(uint64_t values) {
   return values * (uint64_t{10000} << 32 | 1) >> 32;
 }
 
-}  // namespace numaloc::omniprobe
+// Reads exactly eight hexadecimal digits, all at once.
+inline bool parse_hex8(const char* digits, uint32_t& value) {
+  const uint64_t word = load_word(digits);
+  const auto within = [](uint64_t ascii, uint8_t low, uint8_t high) {
+    return (ascii + each_byte(0x80 - low)) & ~(ascii + each_byte(0x7f - high)) & each_byte(0x80);
+  };
+  const uint64_t letters = within(word | each_byte(0x20), 'a', 'f');
+  if (((within(word, '0', '9') | letters) & ~word) != each_byte(0x80)) return false;
+  uint64_t nibbles = (word & each_byte(0x0f)) + (letters >> 7) * 9;
+  nibbles = (nibbles << 4 | nibbles >> 8) & 0x00ff00ff00ff00ff;
+  nibbles = (nibbles << 8 | nibbles >> 16) & 0x0000ffff0000ffff;
+  value = static_cast<uint32_t>(nibbles << 16 | nibbles >> 32);
+  return true;
+}
+
+}  // namespace numaloc
