@@ -1,5 +1,6 @@
 """The errors that numaloc raises on purpose. Each message names the cause and the remedy."""
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -17,8 +18,6 @@ class LimitError(InputError):
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
-    import difflib
-
     choices = list(known)
     by_lower_case = {each.lower(): each for each in choices}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)

@@ -1,7 +1,7 @@
 """Reading a large trace on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,27 +12,17 @@ from numaloc.sources.logs import omniprobe
 from numaloc.sources.logs.load import byte_ranges, read_file, read_folder, read_if_trace
 from numaloc.sources.logs.reading import ReadOptions
 from numaloc.support.files import StrPath
-from numaloc.trace.model import Operand, Trace
+from numaloc.trace.model import Trace
 from numaloc.trace.refinement import Refinement
-from numaloc.trace.widths import Widths
 
 # Several ranges for each thread even out the load, and make a lost worker cheap.
 _RANGES_PER_THREAD = 4
 
 
 def load_on_cluster(
-    source: StrPath,
-    scheduler: str,
-    *,
-    dispatch: int | Iterable[int] | None = None,
-    kernel: str | None = None,
-    operands: StrPath | Iterable[Operand] | None = None,
-    width: Widths | None = None,
-    strict: bool = False,
-    threads: int | None = None,
+    source: StrPath, scheduler: str, refine: Refinement, strict: bool, threads: int | None
 ) -> Trace:
     """What `load` gives, read by the workers: a folder by file, and a plain log by byte range."""
-    refine = Refinement(dispatch, kernel, operands, width)
     options = ReadOptions(refine.selection, strict, threads)
     path = Path(source).absolute()
     if os.fspath(source) == "-" or path.is_fifo():

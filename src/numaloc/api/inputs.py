@@ -1,10 +1,10 @@
 """From whatever names a trace to the Trace."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
+from numaloc.api.cluster_load import load_on_cluster
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec, load_machine
 from numaloc.machines.default import machine_for
@@ -60,12 +60,10 @@ def as_trace(
         raise InputError(
             f"a source is a Trace, a path or 'workload:NAME', not a {type(source).__name__}"
         )
-    read: Callable[..., Trace] = load
     if scheduler is not None:
-        from numaloc.api.cluster_load import load_on_cluster
-
-        read = partial(load_on_cluster, scheduler=scheduler)
-    return read(
+        refine = Refinement(dispatch, kernel, operands, width, threads)
+        return load_on_cluster(source, scheduler, refine, strict, threads)
+    return load(
         source,
         dispatch=dispatch,
         kernel=kernel,

@@ -7,16 +7,15 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 import click
+import msgspec
 
+from numaloc.api.result import Result
 from numaloc.errors import NumalocError
 from numaloc.support.progress import Status, observer
 from numaloc.support.units import printable
-
-if TYPE_CHECKING:
-    from numaloc.api.result import Result
 
 CHECK_FAILED = 1
 _BAD_INPUT = 2
@@ -24,7 +23,7 @@ _INTERRUPTED = 130
 _QUIET_SECONDS = 0.5
 
 
-def show(result: "Result", as_json: bool) -> None:
+def show(result: Result, as_json: bool) -> None:
     """Print a result, after its `warnings` if it has any."""
     warn(getattr(result, "warnings", ()))
     if as_json:
@@ -34,8 +33,6 @@ def show(result: "Result", as_json: bool) -> None:
 
 
 def print_json(value: Any) -> None:
-    import msgspec
-
     print_text(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 

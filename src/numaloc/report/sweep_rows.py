@@ -48,16 +48,6 @@ METRIC_NAMES = tuple(field.name for field in dataclasses.fields(Metrics))
 
 
 @dataclass(frozen=True)
-class Measurement(Record):
-    """What a point gives: `metrics` or an `error`, and what to print beside them."""
-
-    metrics: Metrics | None = None
-    error: str | None = None
-    warnings: tuple[str, ...] = ()
-    assumptions: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class SweepRow(Record):
     """`parameters` and `fields` are the swept ones. A failed point has `error`, not `metrics`."""
 

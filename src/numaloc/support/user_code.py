@@ -1,7 +1,6 @@
 """Functions that users name as `FILE.py:FUNCTION`: their own workloads, policies and remaps."""
 
-import atexit
-import gc
+import hashlib
 import inspect
 import sys
 import traceback
@@ -41,8 +40,6 @@ def load_function(spec: str) -> Callable[..., Any]:
 @contextmanager
 def blaming(file: str | Path) -> Iterator[None]:
     """Turn whatever the code in `file` raises into one message that names its line."""
-    # The command line skips the last collection, but users' objects may need their finalisers.
-    atexit.unregister(gc.freeze)
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -65,8 +62,6 @@ def _run_module(file: Path) -> ModuleType:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from error
-    import hashlib  # it loads OpenSSL, which is slow
-
     path = file.resolve()
     module = ModuleType(f"numaloc_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)

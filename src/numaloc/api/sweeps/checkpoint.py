@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from numaloc.errors import InputError, NumalocError
-from numaloc.report.sweep_rows import Measurement, Metrics
+from numaloc.report.sweep_rows import Metrics
 from numaloc.support.files import StrPath
 
 FORMAT = 1
@@ -23,9 +23,16 @@ _MAX_HEADER_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Outcome(Measurement):
-    """`preset` is the machine that the trace's target chose, where the sweep named none."""
+class Outcome:
+    """What a point gives: `metrics` or an `error`, and what to print beside them.
 
+    `preset` is the machine that the trace's target chose, where the sweep named none.
+    """
+
+    metrics: Metrics | None = None
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
     preset: str | None = None
 
 
