@@ -1,0 +1,124 @@
+"""The pipelined main loop of a tiled matrix product, and what it occupies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from numaloc.sources.workloads.builtin.layouts import tiles
+from numaloc.sources.workloads.index import Index, Integers
+from numaloc.sources.workloads.kernel import KernelBuilder
+from numaloc.sources.workloads.tensor import Tensor
+
+# Issues one operand's load for a step along K.
+StepLoad = Callable[[Index | int], None]
+
+_VECTOR_BYTES = 16
+_REGISTER_BYTES = 4
+_WARPGROUP_WAVES, _WARPGROUP_ROWS = 4, 64
+# Rounded from what Triton compiles for such products.
+_INDEX_REGISTERS = 32
+_FRAGMENT_BYTES = 64  # of each of a wave's rows and columns, held in registers at once
+_SETUP_INSTRUCTIONS, _STEP_INSTRUCTIONS, _INSTRUCTIONS_PER_LOAD = 100, 10, 3
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A workgroup makes m x n outputs, k deep a step, with loads `stages` - 1 steps ahead."""
+
+    m: int
+    n: int
+    k: int
+    waves: int
+    stages: int
+    element_bytes: int = 2
+    lanes_per_wave: int = 64
+
+    @property
+    def step_bytes(self) -> int:
+        return (self.m + self.n) * self.k * self.element_bytes
+
+    @property
+    def lds_bytes(self) -> int:
+        return max(self.stages - 1, 1) * self.step_bytes
+
+    @property
+    def registers_per_lane(self) -> int:
+        fragments = tiles(self._wave_edges * _FRAGMENT_BYTES, _REGISTER_BYTES * self.lanes_per_wave)
+        return self._accumulators + fragments + _INDEX_REGISTERS
+
+    @property
+    def _accumulators(self) -> int:
+        return tiles(self.m * self.n, self.waves * self.lanes_per_wave)
+
+    @property
+    def _wave_edges(self) -> int:
+        """The rows plus the columns of a wave's part of the tile, which is as square as can be."""
+        return min(
+            max(tiles(self.m, down), 16) + max(tiles(self.n, self.waves // down), 16)
+            for down in range(1, self.waves + 1)
+            if self.waves % down == 0
+        )
+
+    def loader(
+        self, kernel: KernelBuilder, tensor: Tensor, top: Integers, rows: int, start: Integers
+    ) -> StepLoad:
+        """For `rows` rows from `top` of a tensor indexed [row, depth], from depth `start` on."""
+        vector = _VECTOR_BYTES // self.element_bytes
+        if tensor.strides_bytes[1] <= tensor.strides_bytes[0]:
+            row, depth = kernel.tile(rows, self.k, vector)
+        else:
+            depth, row = kernel.tile(self.k, rows, vector)
+        return lambda step: kernel.load(
+            tensor[top + row, depth + start + step * self.k], to_lds=self.stages > 1
+        )
+
+    def prefetch(self, kernel: KernelBuilder, loads: Sequence[StepLoad], steps: int) -> None:
+        """Work out the addresses, and fill the pipeline for `multiply`."""
+        kernel.compute(vector=_SETUP_INSTRUCTIONS)
+        for step in range(min(self.stages - 1, steps)):
+            for load in loads:
+                load(step)
+
+    def multiply(self, kernel: KernelBuilder, loads: Sequence[StepLoad], steps: int) -> None:
+        ahead = min(self.stages - 1, steps)
+        for step in kernel.loop(ahead, steps) if ahead < steps else ():
+            if ahead:
+                self._await(kernel, (ahead - 1) * len(loads))
+            for load in loads:
+                load(step)
+            if not ahead:
+                self._await(kernel, 0)
+            self._step(kernel)
+        for later in reversed(range(ahead)):
+            self._await(kernel, later * len(loads))
+            self._step(kernel)
+
+    def convert(self, kernel: KernelBuilder, output_bytes: int) -> None:
+        """Round the accumulators, and pass them through LDS into rows that can be stored."""
+        moved_bytes = 2 * self._accumulators * output_bytes
+        kernel.compute(
+            vector=self._accumulators,
+            lds=tiles(moved_bytes, _VECTOR_BYTES),
+            lds_bytes=moved_bytes * self.lanes_per_wave,
+            barriers=1,
+        )
+
+    def _await(self, kernel: KernelBuilder, in_flight: int) -> None:
+        kernel.wait(in_flight)
+        kernel.barrier()
+
+    def _step(self, kernel: KernelBuilder) -> None:
+        instruction_bytes = _VECTOR_BYTES * self.lanes_per_wave
+        written_bytes = tiles(self.step_bytes, self.waves)
+        read_bytes = self._wave_edges * self.k * self.element_bytes
+        fills_warpgroup = self.waves >= _WARPGROUP_WAVES and self.m >= _WARPGROUP_ROWS
+        kernel.compute(
+            vector=_STEP_INSTRUCTIONS
+            + _INSTRUCTIONS_PER_LOAD * tiles(written_bytes, instruction_bytes),
+            lds=tiles(read_bytes, instruction_bytes),
+            lds_bytes=read_bytes + written_bytes * (self.stages == 1),
+            matrix_flops=2 * self.m * self.n * self.k // self.waves,
+            matrix_kind="unknown" if fills_warpgroup else "wave",
+            serial=False,
+            # With one buffer, it must be read by all before it is written again.
+            barriers=int(self.stages <= 2),
+        )

@@ -1,0 +1,1 @@
+"""Scores the simulator against published measurements of real chips."""

@@ -1,0 +1,1 @@
+"""Kernels with the structure of the measured ones."""
