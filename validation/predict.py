@@ -78,7 +78,9 @@ def _run(
     """The counts of one run. Its time leaves out the first launch, which no weight multiplies."""
     cache_bytes = machine.partitions * machine.llc.size_bytes if machine.llc else 0
     cache_bytes += machine.dies * machine.l2.size_bytes
-    trace, first = _prepared(kernel, row.caches, cache_bytes)
+    # Little is left of a launch that is several times the caches' size.
+    outgrown = row.caches == Caches.WARM and row.min_bytes > 4 * cache_bytes
+    trace, first = _prepared(kernel, Caches.EMPTY if outgrown else row.caches, cache_bytes)
     run = total(simulate_trace(trace, machine, make_plan(trace, machine), options, 1)[first:])
     counts = {
         "seconds": run.seconds - _launch_seconds(machine),

@@ -62,6 +62,11 @@ class Row:
         return f"{self.table}: {self.label}"
 
 
+def machine_of(gpu: str) -> str:
+    """The preset for a table's name of a chip. The H800 differs from the H100 in its links."""
+    return {"a100": "a100-80gb", "h800": "h100"}.get(gpu.lower(), gpu.lower())
+
+
 def whole(kernel: Callable[[], Trace]) -> tuple[tuple[Callable[[], Trace], float], ...]:
     return ((kernel, 1),)
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from validation.rows import Row
-from validation.tables import amd_gemm, attention, memory, tuned_gemm
+from validation.tables import amd_gemm, attention, memory, triton, tuned_gemm
 
 # A smaller table may be fitted whole.
 LEAST_ROWS_TO_SPLIT = 30
@@ -35,8 +35,14 @@ TABLES = {
         tuned_gemm.mi300x_gemm_streamk,
         tuned_gemm.mi300x_gemm_aiter_fp8,
         memory.stream_by_occupancy,
+        triton.attention_vllm,
+        triton.h100_moe_group_m,
+        triton.nvidia_moe,
+        triton.nvidia_liger,
     )
 } | {
+    "h100_gemm_configs": triton.inductor,
+    "a100_gemm_configs": triton.inductor,
     "h100_gemm_configs:workload": tuned_gemm.inductor_as_workload,
     "a100_gemm_configs:workload": tuned_gemm.inductor_as_workload,
 }

@@ -5,7 +5,7 @@ from functools import partial
 from numaloc import workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
 from validation.kernels.gemm import grouped_gemm
-from validation.rows import Caches, Row, Timer, gemm_requests, whole
+from validation.rows import Caches, Row, Timer, gemm_requests, machine_of, whole
 
 _MI300X_CUS = 304
 
@@ -14,13 +14,13 @@ def _shape_and_tile(line):
     return tuple(tuple(line[prefix + axis] for axis in "mnk") for prefix in ("", "tile_"))
 
 
-def _row(line, kernel, timer, caches, machine=None, needs_capture=False):
+def _row(line, kernel, timer, caches):
     shape, tile = _shape_and_tile(line)
     words = ["x".join(map(str, shape)), line.get("b_layout"), "tile", "x".join(map(str, tile))]
     words += [f"{name} {line[name]}" for name in ("warps", "stages", "split_k") if name in line]
     return Row(
         " ".join(filter(None, words)),
-        machine or line["gpu"],
+        machine_of(line["gpu"]),
         shape,
         whole(kernel),
         {"seconds": line["time_us"] * 1e-6},
@@ -30,7 +30,6 @@ def _row(line, kernel, timer, caches, machine=None, needs_capture=False):
         line["min_bytes"],
         line["flops"],
         line["dtype"],
-        needs_capture=needs_capture,
     )
 
 
@@ -64,9 +63,5 @@ def mi300x_gemm_streamk(line):
     return _row(line, kernel, Timer.PROFILER, Caches.WARM)
 
 
-def _nvidia_machine(line):
-    return {"a100": "a100-80gb"}.get(line["gpu"], line["gpu"])
-
-
 def inductor_as_workload(line):
-    return _row(line, _workload(line), Timer.EVENTS, Caches.EMPTY, _nvidia_machine(line))
+    return _row(line, _workload(line), Timer.EVENTS, Caches.EMPTY)

@@ -48,14 +48,34 @@ _H100 = Target(
     backend="cuda",
     arch=90,
     lanes_per_wave=32,
-    product="NVIDIA H100",
+    product="NVIDIA H100 80GB HBM3",
     capability=(9, 0),
     compute_units=132,
     lds_bytes=227 * _KB,
     l2_bytes=50 * _MB,
     memory_bytes=80 * _GB,
 )
-TARGETS = {target.name: target for target in (_MI300X, _MI355X, _H100)}
+_A100 = replace(
+    _H100,
+    name="sm_80",
+    arch=80,
+    product="NVIDIA A100-SXM4-80GB",
+    capability=(8, 0),
+    compute_units=108,
+    lds_bytes=163 * _KB,
+    l2_bytes=40 * _MB,
+)
+_B200 = replace(
+    _H100,
+    name="sm_100",
+    arch=100,
+    product="NVIDIA B200",
+    capability=(10, 0),
+    compute_units=148,
+    l2_bytes=126 * _MB,
+    memory_bytes=180 * _GB,
+)
+TARGETS = {target.name: target for target in (_MI300X, _MI355X, _A100, _H100, _B200)}
 DEFAULT_TARGET = "gfx942"
 THREADS_PER_CU = 2048
 REGISTERS_PER_WORKGROUP = 65536

@@ -1,0 +1,90 @@
+"""Triton kernels on NVIDIA chips, and vLLM's attention, all through `capture`."""
+
+from functools import partial
+
+from validation.kernels.captured import captured
+from validation.rows import LINE_BYTES, Caches, Row, Timer, gemm_requests, machine_of, whole
+
+_CONFIG = ("tile_m", "tile_n", "tile_k", "group_m", "warps", "stages")
+_SECTOR_BYTES = 32
+
+
+def _row(line, launch, names, shape_names, requests, timer, caches):
+    machine = machine_of(line["gpu"])
+    arguments = {name: line[name] for name in ("dtype", *names)}
+    words = [f"{name} {line[name]}" for name in names if line[name] is not None]
+    return Row(
+        ", ".join([line["gpu"], *words]),
+        machine,
+        tuple(line[name] for name in shape_names),
+        whole(partial(captured, launch, machine, **arguments)),
+        {"seconds": line["time_us"] * 1e-6},
+        requests,
+        timer,
+        caches,
+        line["min_bytes"],
+        line["flops"],
+        line["dtype"],
+        needs_capture=True,
+    )
+
+
+def inductor(line):
+    requests = gemm_requests([line[axis] for axis in "mnk"], [line[name] for name in _CONFIG[:3]])
+    names = (*"mnk", "b_layout", *_CONFIG)
+    return _row(line, "mm", names, "mnk", requests, Timer.EVENTS, Caches.EMPTY)
+
+
+def nvidia_liger(line):
+    names = ("kernel", "rows", "width", "vocabulary")
+    requests = 2 * line["min_bytes"] / LINE_BYTES
+    return _row(line, "liger", names, names, requests, Timer.EVENTS, Caches.EMPTY)
+
+
+def attention_vllm(line):
+    names = ("q_len", "kv_len", "heads", "kv_heads", "head_dim", "page")
+    workgroups = -(-line["q_len"] * line["heads"] // line["tile_m"])
+    requests = 2 * workgroups * line["kv_len"] * 4 * line["head_dim"] / LINE_BYTES
+    config = ("tile_m", "tile_n", "warps", "stages")
+    return _row(line, "attention", names + config, names, requests, Timer.BACK_TO_BACK, Caches.WARM)
+
+
+def nvidia_moe(line):
+    names = ("tokens", "experts", "top_k", "n", "k")
+    pairs = line["tokens"] * line["top_k"]
+    rows = min(pairs, line["experts"]) * -(-pairs // line["experts"] // line["tile_m"])
+    shape = (rows * line["tile_m"], line["n"], line["k"])
+    requests = gemm_requests(shape, [line[name] for name in _CONFIG[:3]])
+    return _row(line, "moe", names + _CONFIG, names, requests, Timer.PROFILER, Caches.WARM)
+
+
+def h100_moe_group_m(line):
+    pairs, n, k = line["tokens"] * line["top_k"], line["N"], line["K"]
+    top_k = line["top_k"] if line["gemm"] == "w1" else 1  # the second product has a row a pair
+    tile = {f"tile_{axis}": line[f"block_{axis}"] for axis in "mnk"}
+    kernel = partial(
+        captured,
+        *("moe", "h100", line["ctas_per_sm"]),
+        **{"dtype": line["dtype"], "tokens": pairs // top_k, "experts": line["experts"]},
+        **{"top_k": top_k, "n": n, "k": k, **tile},
+        **{name: line[name] for name in _CONFIG[3:]},
+    )
+    return Row(
+        f"{line['gemm']}, {line['tokens']} tokens, group {line['group_m']}",
+        "h100",
+        (line["gemm"], line["tokens"]),
+        whole(kernel),
+        {
+            "seconds": line["time_ns"] * 1e-9,
+            "dram_read_bytes": line["dram_read_bytes"],
+            "l1_fetched_bytes": line["l1_to_l2_read_sectors"] * _SECTOR_BYTES,
+        },
+        gemm_requests((pairs, n, k), tuple(tile.values())),
+        Timer.PROFILER,
+        Caches.EMPTY,
+        2 * (line["experts"] * n * k + pairs // top_k * k + pairs * n),
+        2 * pairs * n * k,
+        line["dtype"],
+        comparison=(line["gemm"], line["tokens"]),
+        needs_capture=True,
+    )
