@@ -1,39 +1,44 @@
 """What a kernel's machine code holds: its instructions, registers and spills."""
 
 import re
-import subprocess
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-from numaloc.sources.triton.assembly import Instruction, read_instructions
+from numaloc.sources.triton.assembly import Instruction, read_amdgcn, read_ptx_accesses
+from numaloc.sources.triton.sass import read_sass
 
 
 @dataclass(frozen=True)
 class Binary:
-    instructions: tuple[Instruction, ...]
+    """`accesses` include at least the global accesses, each with its source column."""
+
+    accesses: tuple[Instruction, ...]
     registers_per_lane: int
     spill_bytes_per_lane: int
+    disassemble: Callable[[], str] | None = None
+
+    @cached_property
+    def instructions(self) -> tuple[Instruction, ...]:
+        return tuple(read_sass(self.disassemble())) if self.disassemble else self.accesses
 
 
-def read_binary(stages: Mapping[str, Any], cuobjdump: str) -> Binary:
-    """`stages` is a compiled kernel's `asm`, and `cuobjdump` the path of NVIDIA's tool."""
+def read_binary(stages: Mapping[str, Any], run_tool: Callable[..., str]) -> Binary:
+    """`stages` is a compiled kernel's `asm`. `run_tool(name, *options)` is given its cubin."""
     if "amdgcn" in stages:
         text = stages["amdgcn"]
         return Binary(
-            tuple(read_instructions(text, "hip")),
+            tuple(read_amdgcn(text)),
             _number_after(".vgpr_count:", text),
             _number_after(".private_segment_fixed_size:", text),
         )
-    with tempfile.NamedTemporaryFile() as cubin:
-        Path(cubin.name).write_bytes(stages["cubin"])
-        usage = subprocess.check_output([cuobjdump, "-res-usage", cubin.name], text=True)
+    usage = run_tool("cuobjdump", "--dump-resource-usage")
     return Binary(
-        tuple(read_instructions(stages["ptx"], "cuda")),
+        tuple(read_ptx_accesses(stages["ptx"])),
         _number_after("REG:", usage),
         _number_after("STACK:", usage),
+        lambda: run_tool("nvdisasm", "--print-code", "--print-line-info-inline"),
     )
 
 

@@ -5,32 +5,38 @@ loops, so only a loop's steady state is counted, divided by the iterations that 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from numaloc.sources.triton.assembly import Instruction, Kind
+from numaloc.sources.triton.assembly import Instruction, Kind, Matrix
 from numaloc.sources.triton.flow import DOTS, LOOPS, Flow
 from numaloc.sources.triton.ir import Block, Op, Place
 from numaloc.sources.triton.lanes import Issue
+from numaloc.sources.triton.products import async_type, dot_flops, operand_bytes
 from numaloc.trace.instructions import MatrixKind, MatrixType
+from numaloc.trace.model import Resources
 
 # Address arithmetic moves between loops, and accesses and products do not.
-_TELLING = {Kind.MEMORY: 100, Kind.MATRIX: 100}
+_TELLING = (Kind.MEMORY, Kind.MATRIX)
+_TELLING_VOTES = 100
 
 
 @dataclass
 class Cost:
     amounts: dict[Kind, float] = field(default_factory=lambda: defaultdict(float))
-    matrix: tuple[MatrixType, MatrixKind] = (MatrixType.UNKNOWN, MatrixKind.UNKNOWN)
+    matrix: Matrix = (MatrixType.UNKNOWN, MatrixKind.UNKNOWN)
 
 
 def block_costs(
-    flow: Flow, issues: Mapping[Op, Issue], instructions: Sequence[Instruction]
+    flow: Flow, issues: Mapping[Op, Issue], instructions: Sequence[Instruction], needs: Resources
 ) -> dict[Block, Cost]:
     ops_at: dict[Place, list[Op]] = defaultdict(list)
     for op in flow.block_of:
-        for place in {op.place, op.place[:1]} - {()}:
+        lines = tuple((line, 0) for line, _ in op.place)
+        for place in {op.place, op.place[:1], lines, lines[:1]} - {()}:
             ops_at[place].append(op)
+    dot_places = {at for at, ops in ops_at.items() if any(op.name in DOTS for op in ops)}
+    instructions = list(_with_products_placed(instructions, dot_places))
     nesting = _Nesting(flow)
     blocks_at = {}
     for place, ops in ops_at.items():
@@ -42,7 +48,8 @@ def block_costs(
     for each in instructions:
         loops = {nesting.loop(block) for block in blocks_at.get(each.place, ())} - {None}
         if each.loop and len(loops) == 1 and (loop := loops.pop()):
-            votes[each.loop][loop] += _TELLING.get(each.kind, 1)
+            is_telling = any(kind in each.amounts for kind in _TELLING)
+            votes[each.loop][loop] += _TELLING_VOTES if is_telling else 1
     source_loops = {label: tally.most_common(1)[0][0] for label, tally in votes.items()}
 
     # By source loop, then by the machine loop that holds a copy of it.
@@ -53,6 +60,8 @@ def block_costs(
         block = min(inside, key=nesting.depth) if inside else nesting.main_block(around)
         copies.setdefault(nesting.loop(block), {}).setdefault(each.loop, []).append((block, each))
 
+    once = {op: (Kind.MEMORY, issue.bytes_per_lane) for op, issue in issues.items()}
+    once |= {op: (Kind.MATRIX, dot_flops(op) // needs.waves) for op in flow.ops if op.name in DOTS}
     costs: dict[Block, Cost] = defaultdict(Cost)
     for loop, by_label in copies.items():
         if loop is None:
@@ -60,20 +69,62 @@ def block_costs(
         else:
             own = [pairs for at, pairs in by_label.items() if source_loops.get(at or "") is loop]
             steady = max(own or by_label.values(), key=len)
-            bytes_moved: Counter[Place] = Counter()
-            for _, each in steady:
-                bytes_moved[each.place] += each.amount * (each.kind == Kind.MEMORY)
-            ratios = []
-            for place, moved in (+bytes_moved).items():
-                accesses = [op for op in ops_at.get(place, ()) if op in issues]
-                here = [op for op in accesses if nesting.loop(nesting.block(op)) is loop]
-                if here:
-                    ratios.append(moved / sum(issues[op].bytes_per_lane for op in here))
-            iterations = max(1, round(min(ratios, default=1)))
+            here = {op: once[op] for op in once if nesting.loop(nesting.block(op)) is loop}
+            iterations = _iterations([each for _, each in steady], ops_at, here)
         for block, each in steady:
-            costs[block].amounts[each.kind] += each.amount / iterations
             costs[block].matrix = each.matrix or costs[block].matrix
+            for kind, amount in each.amounts.items():
+                costs[block].amounts[kind] += amount / iterations
+    matrices = {each.place: each.matrix for each in instructions if each.matrix}
+    for op in (each for each in once if each.name in DOTS):
+        own_matrix = next((each for at, each in matrices.items() if op in ops_at[at]), None)
+        _add_unstated(costs[nesting.block(op)], op, own_matrix, needs)
     return costs
+
+
+def _iterations(
+    steady: Sequence[Instruction],
+    ops_at: Mapping[Place, list[Op]],
+    once: Mapping[Op, tuple[Kind, int]],
+) -> int:
+    """How many iterations the instructions hold, given what each access and product needs once.
+
+    Padding and masked-off prefetches only add to the amounts, so the lesser ratio is right.
+    """
+    ratios = []
+    for kind in _TELLING:
+        found = [each for each in steady if each.amounts.get(kind)]
+        ops = {op for place in {each.place for each in found} for op in ops_at.get(place, ())}
+        if needed := sum(once[op][1] for op in ops if op in once and once[op][0] == kind):
+            ratios.append(sum(each.amounts[kind] for each in found) / needed)
+    return max(1, round(min(ratios, default=1)))
+
+
+def _with_products_placed(
+    instructions: Sequence[Instruction], dot_places: set[Place]
+) -> Iterator[Instruction]:
+    """NVIDIA's assembler gives a few products a neighbour's line. They join the product before."""
+    placed = (each.place for each in instructions if each.matrix and each.place in dot_places)
+    place = next(placed, None)
+    for each in instructions:
+        if each.matrix and each.place in dot_places:
+            place = each.place
+        yield each._replace(place=place) if each.matrix and place else each
+
+
+def _add_unstated(cost: Cost, dot: Op, matrix: Matrix | None, needs: Resources) -> None:
+    """Take a product's size from the source, if it became FMAs or tcgen05 instructions."""
+    flops = dot_flops(dot) / needs.waves
+    if matrix and matrix[1] == MatrixKind.ASYNC:
+        cost.matrix = (async_type(dot, matrix[0]), MatrixKind.ASYNC)
+        cost.amounts[Kind.MATRIX] += flops
+        cost.amounts[Kind.LDS_BYTES] += operand_bytes(dot) / needs.waves
+    elif not matrix and cost.matrix[1] in (MatrixKind.UNKNOWN, MatrixKind.VECTOR):
+        fmas = min(flops / 2 / needs.lanes_per_wave, cost.amounts[Kind.VECTOR])
+        is_double = dot.operands[0].type.element == "f64"
+        cost.matrix = (MatrixType.FP64 if is_double else MatrixType.FP32, MatrixKind.VECTOR)
+        cost.amounts[Kind.MATRIX] += flops
+        cost.amounts[Kind.VECTOR] -= fmas
 
 
 class _Nesting:

@@ -62,10 +62,10 @@ class KernelCode(Code):
         super().__init__(compilation.name, compilation.file, compilation.program)
         self.resources, self.target, flow = compilation.resources, compilation.target, self.flow
         self.semantics = {op: semantics_of(flow, op) for op in flow.accesses}
-        instructions = compilation.binary.instructions
+        binary = compilation.binary
         lanes, waves = self.resources.lanes_per_wave, self.resources.waves
-        self.issues = find_issues(flow, compilation.lowered, instructions, lanes, waves)
-        costs = block_costs(flow, self.issues, instructions)
+        self.issues = find_issues(flow, compilation.lowered, binary.accesses, lanes, waves)
+        costs = block_costs(flow, self.issues, binary.instructions, self.resources)
         self.steps_before = find_steps(flow, self.issues, costs)
 
     def check_operations(self) -> None:

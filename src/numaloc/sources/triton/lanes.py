@@ -10,9 +10,13 @@ from numaloc.sources.triton.assembly import Instruction, Kind
 from numaloc.sources.triton.flow import LOOPS, Flow
 from numaloc.sources.triton.ir import Block, Layout, Op, Place
 from numaloc.sources.triton.numbers import Array, size_bytes
+from numaloc.sources.triton.prefetch import Prefetch, find_prefetch
 from numaloc.trace.model import Operation
 
 _WIDEST_BYTES = 16
+_NOT_PREFETCHED = Prefetch()
+# The loops around an operation, outermost first.
+_Loops = tuple[Op, ...]
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Issue:
     elements: tuple[Array, ...]
     element_bytes: int
     scalar: bool = False
-    iterations_ahead: int = 0
+    prefetch: Prefetch = _NOT_PREFETCHED
     to_lds: bool = False
 
     @property
@@ -68,26 +72,26 @@ def coalesced_layout(shape: tuple[int, ...], element_bytes: int, lanes: int, wav
     return Layout(shape, (*in_vector, *bases), in_wave, across_waves)
 
 
-def _lowered_accesses(block: Block, depth: int = 0) -> Iterable[tuple[Op, int]]:
+def _lowered_accesses(block: Block, loops: _Loops = ()) -> Iterable[tuple[Op, _Loops]]:
     for op in block.ops:
         if op.layout is not None:
-            yield op, depth
+            yield op, loops
         for inner in op.blocks:
-            yield from _lowered_accesses(inner, depth + (op.name in LOOPS))
+            yield from _lowered_accesses(inner, (*loops, op) if op.name in LOOPS else loops)
 
 
 def find_issues(
     flow: Flow, lowered: Block, instructions: Sequence[Instruction], lanes: int, waves: int
 ) -> dict[Op, Issue]:
     """Match each access with its forms in the lowered IR and the assembly, by place."""
-    copies: dict[Place, list[tuple[Op, int]]] = defaultdict(list)
-    for op, depth in _lowered_accesses(lowered):
-        copies[op.place].append((op, depth))
+    copies: dict[Place, list[tuple[Op, _Loops]]] = defaultdict(list)
+    for op, loops in _lowered_accesses(lowered):
+        copies[op.place].append((op, loops))
     widths: dict[Place, Counter[int]] = defaultdict(Counter)
     for each in instructions:
-        if each.kind == Kind.MEMORY:
-            widths[each.place][each.amount] += each.amount
-    scalar_loads = {each.place for each in instructions if each.kind == Kind.SCALAR_LOAD}
+        if width_bytes := each.amounts.get(Kind.MEMORY):
+            widths[each.place][width_bytes] += width_bytes
+    scalar_loads = {each.place for each in instructions if Kind.SCALAR_LOAD in each.amounts}
     unrolled = Counter(op.place for op in flow.accesses)
 
     issues = {}
@@ -97,21 +101,26 @@ def find_issues(
         if not (shape or seen) and scalar_loads & {op.place, op.place[:1]}:
             issues[op] = Issue((np.zeros((waves, 1, 1, 1), np.int32),), element_bytes, scalar=True)
             continue
-        deepest = max((depth for _, depth in copies[op.place]), default=0)
-        in_loop = [each.layout for each, depth in copies[op.place] if depth == deepest]
-        layouts = [each for each in dict.fromkeys(in_loop) if each and each.shape == shape]
+        deepest = max((len(loops) for _, loops in copies[op.place]), default=0)
+        in_loop = [(each, loops) for each, loops in copies[op.place] if len(loops) == deepest]
+        distinct = dict.fromkeys(each.layout for each, _ in in_loop)
+        layouts = [each for each in distinct if each and each.shape == shape]
         reads = access.operation == Operation.READ
         layouts = layouts[: max(1, len(layouts) // unrolled[op.place]) if reads else 1]
         widest = (seen.most_common(1)[0][0] if seen else _WIDEST_BYTES) // element_bytes
-        # Software pipelining leaves a copy before the loop for each iteration that it runs ahead.
-        ahead = (len(copies[op.place]) - len(in_loop)) // max(len(in_loop), 1) if reads else 0
+        prefetch = _NOT_PREFETCHED
+        if reads and deepest:
+            # Software pipelining leaves a copy before the loop for each iteration that it fills.
+            load, loops = in_loop[-1]
+            before = [each for each, _ in copies[op.place]].index(in_loop[0][0])
+            prefetch = find_prefetch(load, loops[-1], before // len(in_loop))
         issues[op] = Issue(
             tuple(
                 lane_map(layout, widest, access.operation)
                 for layout in layouts or [coalesced_layout(shape, element_bytes, lanes, waves)]
             ),
             element_bytes,
-            iterations_ahead=ahead,
+            prefetch=prefetch,
             to_lds=any(each.name.endswith("_to_local") for each, _ in copies[op.place]),
         )
     return issues

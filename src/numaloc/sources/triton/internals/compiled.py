@@ -2,10 +2,12 @@
 
 import atexit
 import re
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -16,6 +18,7 @@ from triton import knobs
 from triton._C.libtriton import gluon_ir, ir, passes
 from triton.compiler import make_backend
 from triton.runtime import driver
+from triton.runtime.cache import get_cache_manager
 from triton.runtime.jit import TensorWrapper
 
 from numaloc.errors import InputError
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 Compiled = Any  # Triton's CompiledKernel
 
+_TENSOR_MEMORY_COLUMNS = 512
 _LOWERED_ACCESS = re.compile(
     r"tt\.(load|store|atomic_)|buffer_(load|store|atomic)|async_copy_global|async_tma_copy"
 )
@@ -38,9 +42,22 @@ _LOWERED_ACCESS = re.compile(
 
 def binary_of(kernel: Compiled) -> Binary:
     if not hasattr(kernel, "numaloc_binary"):
-        kernel.numaloc_binary = read_binary(kernel.asm, knobs.nvidia.cuobjdump.path)
+        kernel.numaloc_binary = read_binary(kernel.asm, partial(_run_tool, kernel))
     binary: Binary = kernel.numaloc_binary
     return binary
+
+
+def _run_tool(kernel: Compiled, tool: str, *options: str) -> str:
+    """Disassembling takes half as long as compiling, so Triton's cache keeps the output too."""
+    cache, name = get_cache_manager(kernel.hash), f"numaloc.{tool}{''.join(options)}"
+    if path := cache.get_file(name):
+        return Path(path).read_text(errors="replace")
+    with tempfile.NamedTemporaryFile() as cubin:
+        Path(cubin.name).write_bytes(kernel.asm["cubin"])
+        command = [getattr(knobs.nvidia, tool).path, *options, cubin.name]
+        output = subprocess.run(command, capture_output=True, check=True).stdout
+    cache.put(output, name)
+    return output.decode(errors="replace")
 
 
 def compilation_of(kernel: Compiled, target: Target) -> Compilation:
@@ -58,6 +75,7 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     ir.load_dialects(context)
     make_backend(kernel.metadata.target).load_dialects(context)
     binary = binary_of(kernel)
+    tensor_memory = getattr(kernel.metadata, "tmem_size", 0)
     return Compilation(
         kernel.name,
         kernel.src.fn.fn.__code__.co_filename,
@@ -70,6 +88,7 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
             target.lanes_per_wave,
             binary.registers_per_lane,
             kernel.metadata.shared,
+            _TENSOR_MEMORY_COLUMNS // tensor_memory if tensor_memory else 0,
             spill_bytes_per_lane=binary.spill_bytes_per_lane,
         ),
     )

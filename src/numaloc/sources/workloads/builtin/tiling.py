@@ -119,6 +119,5 @@ class Tiling:
             matrix_flops=2 * self.m * self.n * self.k // self.waves,
             matrix_kind="unknown" if fills_warpgroup else "wave",
             serial=False,
-            # With one buffer, it must be read by all before it is written again.
-            barriers=int(self.stages <= 2),
+            barriers=1,  # all must have read a buffer before it is filled again
         )
