@@ -70,7 +70,7 @@ bench: extras .venv/.extra-bench
 	$(PYTHON) -m pytest bench $(BENCH_ARGS)
 
 validate: install
-	$(PYTHON) -m bench.validate
+	$(PYTHON) -m validation $(VALIDATE_ARGS)
 
 screenshot: install .venv/.extra-browser
 	$(PYTHON) -m docs.screenshot

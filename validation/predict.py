@@ -10,7 +10,6 @@ from numaloc import Machine, Trace, load_machine
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.cost.simulation.results import total
 from numaloc.cost.simulation.run import simulate_trace
-from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
 from validation.kernels.streams import fill
 from validation.rows import OVERHEAD_SECONDS, Caches, Row, Timer
@@ -38,6 +37,7 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
     `options` are those of `SimulationOptions`.
     """
     machine = machine or load_machine(row.machine)
+    machine = machine.with_fields(row.machine_fields) if row.machine_fields else machine
     chosen = SimulationOptions(ideal=False, **options)
     counts: Counter[str] = Counter()
     for kernel, weight in row.runs:
@@ -46,7 +46,9 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
         )
     if row.timer != Timer.IN_KERNEL:
         counts["seconds"] += _launch_seconds(machine) + OVERHEAD_SECONDS[row.timer]
-    return quantities(counts)
+    seconds = counts["seconds"]
+    latency = {"latency_seconds": seconds, "latency_cycles": seconds * machine.clock_hz}
+    return quantities(counts) | latency
 
 
 def quantities(counts: Counter[str]) -> dict[str, float]:
@@ -81,7 +83,7 @@ def _run(
     # Little is left of a launch that is several times the caches' size.
     outgrown = row.caches == Caches.WARM and row.min_bytes > 4 * cache_bytes
     trace, first = _prepared(kernel, Caches.EMPTY if outgrown else row.caches, cache_bytes)
-    run = total(simulate_trace(trace, machine, make_plan(trace, machine), options, 1)[first:])
+    run = total(simulate_trace(trace, machine, row.plan(trace, machine), options, 1)[first:])
     counts = {
         "seconds": run.seconds - _launch_seconds(machine),
         "dram_read_bytes": run.memory.read_bytes,

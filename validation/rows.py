@@ -3,11 +3,17 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
-from numaloc import Trace
+from numaloc import Machine, Trace
+from numaloc.policies.plan import Plan
+from numaloc.policies.registry import make_plan
 
 LINE_BYTES = 128
 KIB, MIB = 1 << 10, 1 << 20
+
+# A line of a table, by column.
+Line = Mapping[str, Any]
 
 
 class Timer(Enum):
@@ -53,7 +59,9 @@ class Row:
     flops: float = 0
     dtype: str = "fp16"
     comparison: Hashable = None
-    needs_capture: bool = False
+    packages: tuple[str, ...] = ()  # the optional ones that its kernel needs
+    plan: Callable[[Trace, Machine], Plan] = make_plan
+    machine_fields: Mapping[str, object] = field(default_factory=dict)
     table: str = field(default="", kw_only=True)
     fitted: bool = field(default=False, kw_only=True)
 

@@ -2,19 +2,24 @@
 
 import random
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from numaloc.errors import InputError, unknown_name
 from validation.rows import Row
 from validation.tables import TABLES, measurements_folder, read_table
+from validation.tables.cited import CITED
+
+PER_TABLE = 16
+MAX_REQUESTS = 6e7
 
 
 def sample(
     tables: Iterable[str] = TABLES,
     *,
     fitted: bool,
-    per_table: int = 16,
-    max_requests: float = 4e7,
+    per_table: int = PER_TABLE,
+    max_requests: float = MAX_REQUESTS,
     small_tables_whole: bool = False,
     seed: int = 0,
     folder: Path | None = None,
@@ -26,13 +31,16 @@ def sample(
     to the sample of a smaller one.
     """
     folder = folder or measurements_folder()
-    if folder is None or not folder.is_dir():
-        raise InputError("set NUMALOC_MEASUREMENTS to the folder that holds the tables")
     chosen = []
     for name in tables:
-        if name not in TABLES:
-            raise unknown_name("table", name, TABLES)
-        rows = read_table(name, folder)
+        if name in CITED:
+            rows = tuple(replace(row, table=name, fitted=True) for row in CITED[name]())
+        elif name not in TABLES:
+            raise unknown_name("table", name, [*CITED, *TABLES])
+        elif folder is None or not folder.is_dir():
+            raise InputError("set NUMALOC_MEASUREMENTS to the folder that holds the tables")
+        else:
+            rows = read_table(name, folder)
         is_small = all(row.fitted for row in rows)
         if is_small and small_tables_whole:
             chosen += rows

@@ -4,12 +4,12 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from validation.predict import roofline_seconds
-from validation.rows import Row
+from validation.rows import Caches, Row
 
-GAIN = "gain"
+GAIN, ALL = "gain", "all large tables"
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,21 @@ class Score:
         )
 
 
-def scores_of(points: Iterable[Point]) -> list[Score]:
+def scores_of(points: Sequence[Point]) -> list[Score]:
+    """For each table and quantity, and then for all the times that were held out."""
     groups = defaultdict(list)
     for point in points:
         groups[point.row.table, point.quantity].append(point)
+    held_out = [each for each in points if each.quantity == "seconds" and not each.row.fitted]
+    if len({point.row.table for point in held_out}) > 1:
+        groups[ALL, "seconds"] = held_out
     return [Score.of(table, group) for (table, _), group in groups.items()]
+
+
+def beating_the_roof(points: Iterable[Point]) -> Iterator[Point]:
+    """A kernel whose data is cached already may beat the memory's peak, but not the compute's."""
+    for point in points:
+        is_warm = point.row.caches == Caches.WARM
+        row = replace(point.row, min_bytes=0) if is_warm else point.row
+        if point.quantity == "seconds" and point.predicted < roofline_seconds(row):
+            yield point

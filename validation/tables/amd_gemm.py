@@ -5,7 +5,7 @@ from functools import partial
 from numaloc import workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
 from validation.kernels.gemm import grouped_gemm
-from validation.rows import LINE_BYTES, Caches, Row, Timer, gemm_requests, whole
+from validation.rows import LINE_BYTES, Caches, Line, Row, Timer, gemm_requests, whole
 
 _CUS = 256
 
@@ -75,35 +75,35 @@ def _row(line, caches, timer=Timer.PROFILER, comparison=None):
     )
 
 
-def mi355x_gemm_shapes(line):
+def mi355x_gemm_shapes(line: Line) -> Row:
     return _row(line, Caches.EMPTY)
 
 
-def mi355x_gemm_group_m(line):
+def mi355x_gemm_group_m(line: Line) -> Row:
     # Run A's two times also differ by an epilogue, so they give no gain from order.
     return _row(line, Caches.EMPTY, comparison="C" if line["run"] == "C" else None)
 
 
-def mi355x_gemm_persistent_order(line):
+def mi355x_gemm_persistent_order(line: Line) -> Row:
     # Its counters are warm and its times cold; the L2 is too small to tell the two apart.
     return _row(line, Caches.EMPTY)
 
 
-def mi355x_gemm_drift(line):
+def mi355x_gemm_drift(line: Line) -> Row | None:
     """A trace has no barrier between workgroups, and the instrumented kernel is another one."""
     return _row(line, Caches.EMPTY) if line["kernel"] in ("v9", "v12") else None
 
 
-def mi355x_gemm_padding(line):
+def mi355x_gemm_padding(line: Line) -> Row:
     return _row(line, Caches.WARM, Timer.BACK_TO_BACK)
 
 
-def mi300x_gemm(line):
+def mi300x_gemm(line: Line) -> Row:
     comparison = line["waves"] if line["sweep"] == "group_m" else None
     return _row(line, Caches.WARM, comparison=comparison)
 
 
-def mi355x_gemm_order(line):
+def mi355x_gemm_order(line: Line) -> Row:
     shape = line["m"], line["n"], line["k"]
     tile = line["tile_m"], line["tile_n"], line["tile_k"]
     names = ("m", "n", "k", "tile_m", "tile_n", "tile_k", "window", "chunk", "dtype")

@@ -3,13 +3,13 @@
 from functools import partial
 
 from validation.kernels.attention import flash_attention
-from validation.rows import LINE_BYTES, Caches, Row, Timer
+from validation.rows import LINE_BYTES, Caches, Line, Row, Timer
 
 _CUS = 256
 _SETTLING_STEPS = 2048
 
 
-def mi355x_attention_order(line):
+def mi355x_attention_order(line: Line) -> Row:
     """A launch is 64 or more rounds. The first few are simulated, and the later ones of those
     stand for the rest."""
     seq_len, heads, dim = line["seq"], line["heads"], line["head_dim"]

@@ -3,7 +3,7 @@
 from functools import partial
 
 from validation.kernels import streams
-from validation.rows import KIB, LINE_BYTES, MIB, Caches, Row, Timer, whole
+from validation.rows import KIB, LINE_BYTES, MIB, Caches, Line, Row, Timer, whole
 
 # A stream is steady long before these, and writes have by then overflowed the LLC.
 _MOST_BYTES_PER_WORKGROUP = {"read": 2 * MIB, "write": 16 * MIB, "copy": 8 * MIB}
@@ -11,7 +11,7 @@ _MOST_WORKGROUPS = 1 << 15
 _LOADS_AND_STORES = {"init": (0, 1), "read": (1, 0), "scale": (1, 1), "triad": (3, 1)}
 
 
-def mi355x_stream(line):
+def mi355x_stream(line: Line) -> Row:
     operation, workgroups = line["op"], line["workgroups"]
     block_bytes = line["waves"] * line["unroll"] * KIB
     blocks = line["footprint_mib"] * MIB // workgroups // block_bytes
@@ -40,7 +40,7 @@ def mi355x_stream(line):
     )
 
 
-def mi355x_splitk(line):
+def mi355x_splitk(line: Line) -> Row:
     read_kib, out_kib = line["read_mib_per_tile"] * KIB, line["out_kib_per_tile"]
     sizes = (line["tiles"], read_kib, out_kib, line["waves"], line["block_kib"])
     return Row(
@@ -56,7 +56,7 @@ def mi355x_splitk(line):
     )
 
 
-def mi355x_atomics(line):
+def mi355x_atomics(line: Line) -> Row:
     shape = (line["op"], line["dtype"].removesuffix("x2"), line["lanes"], line["workgroups"])
     size_bytes = line["workgroups"] * line["kib_per_workgroup"] * KIB
     return Row(
@@ -72,7 +72,7 @@ def mi355x_atomics(line):
     )
 
 
-def mi355x_reread_counters(line):
+def mi355x_reread_counters(line: Line) -> Row:
     workgroups, kib, passes = line["workgroups"], line["kib_per_workgroup"], line["passes"]
     blocks = kib // (line["waves"] * line["unroll"])
     lines = workgroups * kib * KIB * passes / LINE_BYTES
@@ -95,7 +95,7 @@ def mi355x_reread_counters(line):
     )
 
 
-def mi355x_l2_retention(line):
+def mi355x_l2_retention(line: Line) -> Row:
     shape = line["written_mib"], line["other_read_mib"]
     modifier, read_first = line["store_modifier"] or "", line["read_before_write"]
     kernel = partial(streams.retention, *shape, modifier, read_first)
@@ -113,7 +113,7 @@ def mi355x_l2_retention(line):
     )
 
 
-def stream_by_occupancy(line):
+def stream_by_occupancy(line: Line) -> Row:
     loads, stores = _LOADS_AND_STORES[line["kernel"]]
     threads, per_cu = line["block_threads"], line["blocks_per_cu"]
     lanes_per_wave = 64 if line["gpu"].startswith("MI") else 32

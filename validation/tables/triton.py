@@ -3,10 +3,11 @@
 from functools import partial
 
 from validation.kernels.captured import captured
-from validation.rows import LINE_BYTES, Caches, Row, Timer, gemm_requests, machine_of, whole
+from validation.rows import LINE_BYTES, Caches, Line, Row, Timer, gemm_requests, machine_of, whole
 
 _CONFIG = ("tile_m", "tile_n", "tile_k", "group_m", "warps", "stages")
 _SECTOR_BYTES = 32
+_PACKAGES = ("torch", "triton")
 
 
 def _row(line, launch, names, shape_names, requests, timer, caches):
@@ -25,23 +26,23 @@ def _row(line, launch, names, shape_names, requests, timer, caches):
         line["min_bytes"],
         line["flops"],
         line["dtype"],
-        needs_capture=True,
+        packages=_PACKAGES + ("liger_kernel",) * (launch == "liger"),
     )
 
 
-def inductor(line):
+def inductor(line: Line) -> Row:
     requests = gemm_requests([line[axis] for axis in "mnk"], [line[name] for name in _CONFIG[:3]])
     names = (*"mnk", "b_layout", *_CONFIG)
     return _row(line, "mm", names, "mnk", requests, Timer.EVENTS, Caches.EMPTY)
 
 
-def nvidia_liger(line):
+def nvidia_liger(line: Line) -> Row:
     names = ("kernel", "rows", "width", "vocabulary")
     requests = 2 * line["min_bytes"] / LINE_BYTES
     return _row(line, "liger", names, names, requests, Timer.EVENTS, Caches.EMPTY)
 
 
-def attention_vllm(line):
+def attention_vllm(line: Line) -> Row:
     names = ("q_len", "kv_len", "heads", "kv_heads", "head_dim", "page")
     workgroups = -(-line["q_len"] * line["heads"] // line["tile_m"])
     requests = 2 * workgroups * line["kv_len"] * 4 * line["head_dim"] / LINE_BYTES
@@ -49,7 +50,7 @@ def attention_vllm(line):
     return _row(line, "attention", names + config, names, requests, Timer.BACK_TO_BACK, Caches.WARM)
 
 
-def nvidia_moe(line):
+def nvidia_moe(line: Line) -> Row:
     names = ("tokens", "experts", "top_k", "n", "k")
     pairs = line["tokens"] * line["top_k"]
     rows = min(pairs, line["experts"]) * -(-pairs // line["experts"] // line["tile_m"])
@@ -58,14 +59,14 @@ def nvidia_moe(line):
     return _row(line, "moe", names + _CONFIG, names, requests, Timer.PROFILER, Caches.WARM)
 
 
-def h100_moe_group_m(line):
+def h100_moe_group_m(line: Line) -> Row:
     pairs, n, k = line["tokens"] * line["top_k"], line["N"], line["K"]
     top_k = line["top_k"] if line["gemm"] == "w1" else 1  # the second product has a row a pair
     tile = {f"tile_{axis}": line[f"block_{axis}"] for axis in "mnk"}
     kernel = partial(
         captured,
         *("moe", "h100", line["ctas_per_sm"]),
-        **{"dtype": line["dtype"], "tokens": pairs // top_k, "experts": line["experts"]},
+        dtype=line["dtype"], tokens=pairs // top_k, experts=line["experts"],
         **{"top_k": top_k, "n": n, "k": k, **tile},
         **{name: line[name] for name in _CONFIG[3:]},
     )
@@ -86,5 +87,5 @@ def h100_moe_group_m(line):
         2 * pairs * n * k,
         line["dtype"],
         comparison=(line["gemm"], line["tokens"]),
-        needs_capture=True,
+        packages=_PACKAGES,
     )

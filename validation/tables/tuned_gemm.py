@@ -5,13 +5,13 @@ from functools import partial
 from numaloc import workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
 from validation.kernels.gemm import grouped_gemm
-from validation.rows import Caches, Row, Timer, gemm_requests, machine_of, whole
+from validation.rows import Caches, Line, Row, Timer, gemm_requests, machine_of, whole
 
 _MI300X_CUS = 304
 
 
-def _shape_and_tile(line):
-    return tuple(tuple(line[prefix + axis] for axis in "mnk") for prefix in ("", "tile_"))
+def _shape_and_tile(line: Line) -> list[tuple[int, ...]]:
+    return [tuple(line[prefix + axis] for axis in "mnk") for prefix in ("", "tile_")]
 
 
 def _row(line, kernel, timer, caches):
@@ -40,15 +40,15 @@ def _workload(line, **others):
     return partial(workload, "gemm", waves=line["warps"], window=window, **given, **others)
 
 
-def mi355x_gemm_aiter(line):
+def mi355x_gemm_aiter(line: Line) -> Row:
     return _row(line, _workload(line), Timer.PROFILER, Caches.EMPTY)
 
 
-def mi300x_gemm_aiter_fp8(line):
+def mi300x_gemm_aiter_fp8(line: Line) -> Row:
     return _row(line, _workload(line, stages=2), Timer.PROFILER, Caches.EMPTY)
 
 
-def mi300x_gemm_streamk(line):
+def mi300x_gemm_streamk(line: Line) -> Row:
     shape, tile = _shape_and_tile(line)
     kernel = partial(
         grouped_gemm,
@@ -63,5 +63,5 @@ def mi300x_gemm_streamk(line):
     return _row(line, kernel, Timer.PROFILER, Caches.WARM)
 
 
-def inductor_as_workload(line):
+def inductor_as_workload(line: Line) -> Row:
     return _row(line, _workload(line), Timer.EVENTS, Caches.EMPTY)

@@ -39,7 +39,8 @@ def capture(
 ) -> Iterator[Recording]:
     """Trace the Triton kernels that the block launches. No GPU is needed.
 
-    `target` is gfx942, gfx950 or sm_90. `kernel` is a regular expression for the kernels to keep.
+    `target` is gfx942, gfx950, sm_80, sm_90 or sm_100.
+    `kernel` is a regular expression for the kernels to keep.
     `config` picks an autotune configuration, as `[KERNEL:]INDEX` or `[KERNEL:]NAME=VALUE,...`.
     With no GPU, floating-point outputs are computed only for kernels that match `compute`, or for
     all by Triton's interpreter with `interpret`; reading any other raises a `RuntimeWarning`.

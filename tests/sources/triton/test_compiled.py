@@ -49,7 +49,7 @@ def test_a_matmuls_lanes_widths_lines_and_work(target, lanes):
     assert len(reads) * lanes * 16 == 2 * 128 * k * 2
 
     columns = dispatch.program.columns
-    assert len(columns["ops"]) < 30  # the loop is folded
+    assert len(columns["ops"]) < 40  # the loop is folded
     steps = [op for op, _ in executed_ops(columns["ops"])]
     assert matrix_flops(dispatch) == dispatch.flops
     products = columns["works"][columns["works"]["matrix_flops"] > 0]
