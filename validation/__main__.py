@@ -101,7 +101,8 @@ def _record(point: Point) -> dict[str, object]:
 
 def main(given: Sequence[str] | None = None) -> int:
     arguments = _arguments(given)
-    rows, points = _rows(arguments), []
+    rows = _rows(arguments)
+    points: list[Point] = []
     if not rows:
         raise NumalocError("no row is left; check NUMALOC_MEASUREMENTS, or raise --max-requests")
     for point in points_of(rows, _predictions(rows, arguments)):

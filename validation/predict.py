@@ -1,6 +1,6 @@
 """What the simulator and a plain roofline say of a row."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -39,11 +39,10 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
     machine = machine or load_machine(row.machine)
     machine = machine.with_fields(row.machine_fields) if row.machine_fields else machine
     chosen = SimulationOptions(ideal=False, **options)
-    counts: Counter[str] = Counter()
+    counts: dict[str, float] = defaultdict(float)
     for kernel, weight in row.runs:
-        counts.update(
-            {key: weight * each for key, each in _run(kernel, row, machine, chosen).items()}
-        )
+        for key, count in _run(kernel, row, machine, chosen).items():
+            counts[key] += weight * count
     if row.timer != Timer.IN_KERNEL:
         counts["seconds"] += _launch_seconds(machine) + OVERHEAD_SECONDS[row.timer]
     seconds = counts["seconds"]
@@ -51,7 +50,7 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
     return quantities(counts) | latency
 
 
-def quantities(counts: Counter[str]) -> dict[str, float]:
+def quantities(counts: dict[str, float]) -> dict[str, float]:
     found = {key: each for key, each in counts.items() if key.endswith(("seconds", "bytes"))}
     for level in ("l1", "l2", "llc"):
         if requests := counts[f"{level}_hits"] + counts[f"{level}_misses"]:
@@ -85,7 +84,7 @@ def _run(
     trace, first = _prepared(kernel, Caches.EMPTY if outgrown else row.caches, cache_bytes)
     run = total(simulate_trace(trace, machine, row.plan(trace, machine), options, 1)[first:])
     counts = {
-        "seconds": run.seconds - _launch_seconds(machine),
+        "seconds": (run.seconds or 0) - _launch_seconds(machine),
         "dram_read_bytes": run.memory.read_bytes,
         "l1_fetched_bytes": run.levels["l1"].fetched_bytes,
         "l2_written_bytes": run.levels["l2"].written_bytes,

@@ -1,6 +1,6 @@
 """One published measurement: what ran, how it was timed, and what came out."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -79,7 +79,7 @@ def whole(kernel: Callable[[], Trace]) -> tuple[tuple[Callable[[], Trace], float
     return ((kernel, 1),)
 
 
-def gemm_requests(shape: tuple[int, ...], tile: tuple[int, ...], element_bytes: int = 2) -> float:
+def gemm_requests(shape: Sequence[int], tile: Sequence[int], element_bytes: int = 2) -> float:
     """The lines that a tiled product reads and writes."""
     (m, n, k), (tile_m, tile_n, tile_k) = shape, tile
     tiles = -(-m // tile_m) * -(-n // tile_n)

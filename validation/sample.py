@@ -31,7 +31,7 @@ def sample(
     to the sample of a smaller one.
     """
     folder = folder or measurements_folder()
-    chosen = []
+    chosen: list[Row] = []
     for name in tables:
         if name in CITED:
             rows = tuple(replace(row, table=name, fitted=True) for row in CITED[name]())

@@ -1,12 +1,22 @@
 """A hand-scheduled FlashAttention, with K and V fetched straight to LDS a step ahead."""
 
 from numaloc import Trace, WorkloadBuilder
+from numaloc.sources.workloads.index import Index
 
 # For each score: half a three-way maximum, a scaling, an exponential, a sum and half a conversion.
 _INSTRUCTIONS_PER_SCORE = 4
 
 
-def flash_attention(seq_len, heads, dim, tile_m, tile_n, waves, order, workgroups) -> Trace:
+def flash_attention(
+    seq_len: int,
+    heads: int,
+    dim: int,
+    tile_m: int,
+    tile_n: int,
+    waves: int,
+    order: str,
+    workgroups: int,
+) -> Trace:
     """The first `workgroups` of the launch. The tensors are stored [token, head, dim]."""
     build = WorkloadBuilder("bf16")
     q, k, v, out = (build.tensor(name, seq_len, heads, dim) for name in "QKVO")
@@ -27,7 +37,7 @@ def flash_attention(seq_len, heads, dim, tile_m, tile_n, waves, order, workgroup
     key, key_column = kernel.tile(tile_n, dim)
     scores, outputs = (tile_m * each // kernel.threads for each in (tile_n, dim))
 
-    def load(first):
+    def load(first: Index | int) -> None:
         for tensor in (k, v):
             kernel.load(tensor[first + key, head, key_column], to_lds=True)
 

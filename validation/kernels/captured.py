@@ -24,7 +24,9 @@ def _folder() -> Path:
     return home / "numaloc-validation" / digest[:16]
 
 
-def captured(launch: str, machine: str, workgroups_per_cu: int = 0, **arguments) -> numaloc.Trace:
+def captured(
+    launch: str, machine: str, workgroups_per_cu: int = 0, **arguments: object
+) -> numaloc.Trace:
     """The trace of a function of `launches`. `workgroups_per_cu` is for a measured occupancy."""
     path = _folder() / ("-".join(map(str, (launch, machine, *arguments.values()))) + ".nloc")
     if not path.exists():

@@ -1,32 +1,36 @@
 """The products that `workload:gemm` cannot say: persistent ones, and operands put in place."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from numaloc import Trace, WorkloadBuilder
 from numaloc.sources.workloads.builtin.layouts import banded, tiles
-from numaloc.sources.workloads.builtin.tiling import Tiling
+from numaloc.sources.workloads.builtin.tiling import StepLoad, Tiling
+from numaloc.sources.workloads.index import Integers
+from numaloc.sources.workloads.tensor import Tensor
 from numaloc.trace.remaps import DieChunks, Remap
 from validation.rows import MIB
 
 _DIES = 8
 
 
-def _blocks_by_die(ids, count):
+def _blocks_by_die(ids: Integers, count: int) -> Integers:
     return Remap((DieChunks(),)).apply(ids, count, _DIES)
 
 
 def grouped_gemm(
-    shape,
+    shape: Sequence[int],
     tiling: Tiling,
     *,
-    dtype,
-    group_m,
-    remap="tiles",
-    workgroups=None,
-    overlapped=False,
-    pitches=(None, None, None),
-    b_layout="nk",
-    moved=None,
+    dtype: str,
+    group_m: int,
+    remap: str | None = "tiles",
+    workgroups: int | None = None,
+    overlapped: bool = False,
+    pitches: Sequence[int | None] = (None, None, None),
+    b_layout: str = "nk",
+    moved: tuple[str, int] | None = None,
 ) -> Trace:
     """Tiles in bands of `group_m` rows. Fewer `workgroups` than tiles take them in turn.
 
@@ -37,10 +41,10 @@ def grouped_gemm(
     m, n, k = shape
     build = WorkloadBuilder(dtype)
     extents = {"A": (m, k), "B": (n, k), "C": (m, n)}
-    tensors = {}
-    for name in sorted(extents, key=lambda name: bool(moved) and name == moved[0]):
+    tensors: dict[str, Tensor] = {}
+    for name in sorted(extents, key=lambda name: moved is not None and name == moved[0]):
         if moved and name == moved[0]:
-            end = max(each.operand.end for each in tensors.values())
+            end = tiles(max(each.operand.end for each in tensors.values()), 2 * MIB) * 2 * MIB
             build.tensor("gap", -end % (256 * MIB) + moved[1] * MIB, element_bytes=1)
         order = (1, 0) if name == "B" and b_layout == "kn" else (0, 1)
         pitch = pitches["ABC".index(name)]
@@ -59,7 +63,7 @@ def grouped_gemm(
     row, column = kernel.tile(tiling.m, tiling.n)
     first = _blocks_by_die(kernel.x, workgroups) if remap == "workgroups" else kernel.x
 
-    def corner_and_loads(turn):
+    def corner_and_loads(turn: int) -> tuple[tuple[Integers, Integers], Sequence[StepLoad]]:
         tile = first + turn * workgroups
         exists = tile < count
         tile = _blocks_by_die(tile, count) if remap == "tiles" else tile
@@ -67,8 +71,8 @@ def grouped_gemm(
         # Past the last tile the rows lie outside the tensors, and so nothing is loaded.
         top, left = np.where(exists, (tile_row * tiling.m, tile_column * tiling.n), max(m, n))
         return (top, left), (
-            tiling.loader(kernel, tensors["A"], top, tiling.m, 0),
-            tiling.loader(kernel, tensors["B"], left, tiling.n, 0),
+            tiling.loader(kernel, tensors["A"], top, tiling.m),
+            tiling.loader(kernel, tensors["B"], left, tiling.n),
         )
 
     for turn in range(tiles(count, workgroups)):

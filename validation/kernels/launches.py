@@ -1,5 +1,7 @@
 """Launches of the Triton kernels, to be run inside a capture."""
 
+from collections.abc import Sequence
+
 import torch
 from triton import cdiv
 
@@ -8,15 +10,27 @@ from validation.kernels import triton_kernels
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 
-def _empty(dtype, *shape):
+def _empty(dtype: str, *shape: int) -> torch.Tensor:
     return torch.empty(shape, dtype=_DTYPES[dtype], device="cuda")
 
 
-def _integers(values):
+def _integers(values: Sequence[int]) -> torch.Tensor:
     return torch.as_tensor(values, dtype=torch.int32).to("cuda")
 
 
-def mm(dtype, m, n, k, b_layout, tile_m, tile_n, tile_k, group_m, warps, stages):
+def mm(
+    dtype: str,
+    m: int,
+    n: int,
+    k: int,
+    b_layout: str,
+    tile_m: int,
+    tile_n: int,
+    tile_k: int,
+    group_m: int,
+    warps: int,
+    stages: int,
+) -> None:
     triton_kernels.mm[(cdiv(m, tile_m) * cdiv(n, tile_n),)](
         *(_empty(dtype, m, k), _empty(dtype, n, k), _empty(dtype, m, n)),
         *(m, n, k, b_layout == "nk", tile_m, tile_n, tile_k, group_m),
@@ -25,7 +39,20 @@ def mm(dtype, m, n, k, b_layout, tile_m, tile_n, tile_k, group_m, warps, stages)
     )
 
 
-def moe(dtype, tokens, experts, top_k, n, k, tile_m, tile_n, tile_k, group_m, warps, stages):
+def moe(
+    dtype: str,
+    tokens: int,
+    experts: int,
+    top_k: int,
+    n: int,
+    k: int,
+    tile_m: int,
+    tile_n: int,
+    tile_k: int,
+    group_m: int,
+    warps: int,
+    stages: int,
+) -> None:
     """Pairs of a token and a choice go to the experts in turn."""
     pairs = tokens * top_k
     own = [list(range(expert, pairs, experts)) for expert in range(experts)]
@@ -43,7 +70,19 @@ def moe(dtype, tokens, experts, top_k, n, k, tile_m, tile_n, tile_k, group_m, wa
     )
 
 
-def attention(dtype, q_len, kv_len, heads, kv_heads, head_dim, page, tile_m, tile_n, warps, stages):
+def attention(
+    dtype: str,
+    q_len: int,
+    kv_len: int,
+    heads: int,
+    kv_heads: int,
+    head_dim: int,
+    page: int,
+    tile_m: int,
+    tile_n: int,
+    warps: int,
+    stages: int,
+) -> None:
     pages, group = cdiv(kv_len, page), heads // kv_heads
     out, q = (_empty(dtype, q_len, heads, head_dim) for _ in "OQ")
     k, v = (_empty(dtype, pages, page, kv_heads, head_dim) for _ in "KV")
@@ -56,7 +95,7 @@ def attention(dtype, q_len, kv_len, heads, kv_heads, head_dim, page, tile_m, til
     )
 
 
-def liger(kernel, dtype, rows, width, vocabulary):
+def liger(kernel: str, dtype: str, rows: int, width: int, vocabulary: float) -> None:
     """The package's own forward launch."""
     from liger_kernel import ops
     from liger_kernel.ops.experimental.embedding import LigerEmbeddingFunction
@@ -64,11 +103,11 @@ def liger(kernel, dtype, rows, width, vocabulary):
     x, other = _empty(dtype, rows, width), _empty(dtype, rows, width)
     gain, bias = _empty(dtype, width), _empty(dtype, width)
 
-    def embedding():
+    def embedding() -> None:
         words = torch.randint(int(vocabulary), (rows,), generator=torch.Generator().manual_seed(0))
         LigerEmbeddingFunction.apply(_empty(dtype, int(vocabulary), width), words.to("cuda"))
 
-    def rope():
+    def rope() -> None:
         q, k = (_empty(dtype, 1, rows, heads, width // 32).transpose(1, 2) for heads in (32, 8))
         ops.rope.rope_forward(q, k, *(_empty(dtype, 1, rows, width // 32) for _ in range(2)))
 

@@ -1,20 +1,24 @@
 """Kernels that only move bytes: streams, a stand-in for split-K, atomics and cache probes."""
 
+from collections.abc import Callable
+
 from numaloc import Trace, WorkloadBuilder
 from numaloc.sources.workloads.builtin.layouts import accumulator, tiles
+from numaloc.sources.workloads.index import Index, Integers
+from numaloc.sources.workloads.kernel import KernelBuilder
+from numaloc.sources.workloads.tensor import Tensor
 from validation.rows import KIB, MIB
 
 _DIES, _CUS_PER_DIE = 8, 32  # of the MI355X, on which all but `one_element_each` ran
 _FLOATS_PER_LANE = 4
 _FLOATS_PER_KIB = KIB // 4
 
+# Loads or stores a block.
+_Move = Callable[[Index | int], None]
 
-def _blocks(kernel, count, load=None, store=None):
+
+def _blocks(kernel: KernelBuilder, count: int, load: _Move, store: _Move | None = None) -> None:
     """Walk `count` blocks, issuing the next one's load before the last is used."""
-    if not load:
-        for block in kernel.loop(0, count):
-            store(block)
-        return
     load(0)
     for block in kernel.loop(0, count - 1):
         load(block + 1)
@@ -26,12 +30,21 @@ def _blocks(kernel, count, load=None, store=None):
         store(count - 1)
 
 
-def _block_lanes(kernel, kib):
+def _block_lanes(kernel: KernelBuilder, kib: int) -> Index:
     return kernel.tile(1, kib * _FLOATS_PER_KIB, _FLOATS_PER_LANE)[1]
 
 
 def stream(
-    operation, workgroups, waves, unroll, blocks, *, packed=False, grid=False, modifier="", passes=1
+    operation: str,
+    workgroups: int,
+    waves: int,
+    unroll: int,
+    blocks: int,
+    *,
+    packed: bool = False,
+    grid: bool = False,
+    modifier: str = "",
+    passes: int = 1,
 ) -> Trace:
     """Each workgroup reads, writes or copies `blocks` blocks of `waves` x `unroll` KiB.
 
@@ -47,18 +60,22 @@ def stream(
     kernel.exit(own >= workgroups)
     lanes = _block_lanes(kernel, waves * unroll)
 
-    def load(block):
+    def load(block: Index | int) -> None:
         kernel.load(source[own, block, lanes], cache_modifier=modifier)
 
-    def store(block):
+    def store(block: Index | int) -> None:
         kernel.store(target[own, block, lanes])
 
     for _ in range(passes):
-        _blocks(kernel, blocks, operation != "write" and load, operation != "read" and store)
+        if operation == "write":
+            for block in kernel.loop(0, blocks):
+                store(block)
+        else:
+            _blocks(kernel, blocks, load, store if operation == "copy" else None)
     return build.finish()
 
 
-def fill(size_bytes) -> Trace:
+def fill(size_bytes: int) -> Trace:
     """Write a buffer that lies far from every other kernel's tensors."""
     build = WorkloadBuilder("fp32")
     build.tensor("gap", 1 << 40, element_bytes=1)
@@ -70,7 +87,15 @@ def fill(size_bytes) -> Trace:
     return build.finish()
 
 
-def split_k(variant, splits, tile_count, read_kib, out_kib, waves, block_kib) -> Trace:
+def split_k(
+    variant: str,
+    splits: int,
+    tile_count: int,
+    read_kib: int,
+    out_kib: int,
+    waves: int,
+    block_kib: int,
+) -> Trace:
     """Split-K without the product: read a share of a tile's input, then deliver a whole tile."""
     build = WorkloadBuilder("fp32")
     width = block_kib * _FLOATS_PER_KIB
@@ -79,7 +104,7 @@ def split_k(variant, splits, tile_count, read_kib, out_kib, waves, block_kib) ->
     partials = build.tensor("partials", splits, tile_count, out_blocks, width)
     out = build.tensor("out", tile_count, out_blocks, width)
 
-    def launch(name, *grid):
+    def launch(name: str, *grid: int) -> tuple[KernelBuilder, Index]:
         kernel = build.kernel(name, *grid, waves=waves, max_workgroups_per_cu=1, flops=0)
         return kernel, _block_lanes(kernel, block_kib)
 
@@ -102,7 +127,7 @@ def split_k(variant, splits, tile_count, read_kib, out_kib, waves, block_kib) ->
     return build.finish()
 
 
-def one_tile(operation, dtype, lanes, workgroups, waves) -> Trace:
+def one_tile(operation: str, dtype: str, lanes: str, workgroups: int, waves: int) -> Trace:
     """Each workgroup loads, stores or adds to a 256 x 256 tile of its own."""
     build = WorkloadBuilder(dtype)
     tile = build.tensor("tile", workgroups, 256, 256)
@@ -119,7 +144,9 @@ def one_tile(operation, dtype, lanes, workgroups, waves) -> Trace:
     return build.finish()
 
 
-def retention(written_mib, other_mib, modifier, read_first, read_back) -> Trace:
+def retention(
+    written_mib: int, other_mib: int, modifier: str, read_first: bool, read_back: bool
+) -> Trace:
     """Die 0 writes a buffer, reads another, then reads a neighbour's share, newest lines first."""
     build = WorkloadBuilder("fp32")
     kernel = build.kernel("retention", _DIES * _CUS_PER_DIE, max_workgroups_per_cu=1, flops=0)
@@ -130,8 +157,9 @@ def retention(written_mib, other_mib, modifier, read_first, read_back) -> Trace:
     written = build.tensor("written", _CUS_PER_DIE, blocks, 4 * _FLOATS_PER_KIB)
     other = build.tensor("other", _CUS_PER_DIE, 4 * blocks_per_mib, 4 * _FLOATS_PER_KIB)
 
-    def read(tensor, share, count, place=lambda block: block):
-        _blocks(kernel, count, lambda block: kernel.load(tensor[share, place(block), lanes]))
+    def read(tensor: Tensor, share: Integers, count: int, backwards: bool = False) -> None:
+        first, step = (count - 1, -1) if backwards else (0, 1)
+        _blocks(kernel, count, lambda at: kernel.load(tensor[share, first + at * step, lanes]))
         kernel.barrier()
 
     if read_first:
@@ -142,11 +170,13 @@ def retention(written_mib, other_mib, modifier, read_first, read_back) -> Trace:
     if other_mib:
         read(other, own, other_mib * blocks_per_mib)
     if read_back:
-        read(written, (own + 1) % _CUS_PER_DIE, blocks, lambda block: blocks - 1 - block)
+        read(written, (own + 1) % _CUS_PER_DIE, blocks, backwards=True)
     return build.finish()
 
 
-def one_element_each(loads, stores, threads, per_cu, workgroups, lanes_per_wave) -> Trace:
+def one_element_each(
+    loads: int, stores: int, threads: int, per_cu: int, workgroups: int, lanes_per_wave: int
+) -> Trace:
     """Each thread loads one fp64 element from each of `loads` vectors, and stores `stores`."""
     build = WorkloadBuilder("fp64")
     vectors = [build.tensor(f"x{at}", workgroups, threads) for at in range(loads + stores)]

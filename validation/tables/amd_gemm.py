@@ -1,6 +1,8 @@
 """GEMMs on AMD chips whose order of accesses is known exactly."""
 
+from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import Any
 
 from numaloc import workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
@@ -10,19 +12,21 @@ from validation.rows import LINE_BYTES, Caches, Line, Row, Timer, gemm_requests,
 _CUS = 256
 
 
-def _sizes(shape):
+def _sizes(shape: Sequence[int]) -> dict[str, Any]:
     m, n, k = shape
     return {"flops": 2 * m * n * k, "min_bytes": 2 * (m * k + n * k + m * n)}
 
 
-def _hit_rate(counted_rate, shape, tile):
+def _hit_rate(counted_rate: float, shape: Sequence[int], tile: Sequence[int]) -> float:
     """The counters take a stored line for a miss and then a hit. This takes it for the miss."""
     stored = 2 * shape[0] * shape[1] / LINE_BYTES
     requests = gemm_requests(shape, tile)
     return (counted_rate * (requests + stored) - stored) / requests
 
 
-def _row(line, caches, timer=Timer.PROFILER, comparison=None):
+def _row(
+    line: Line, caches: Caches, timer: Timer = Timer.PROFILER, comparison: Hashable = None
+) -> Row:
     """The Gluon tutorials' kernel, in any of its versions."""
     shape = line["M"], line["N"], line["K"]
     tile = line["block_m"], line["block_n"], line["block_k"]

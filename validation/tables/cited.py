@@ -47,9 +47,8 @@ def _chase(machine: str, label: str, size_bytes: int, measured: dict[str, float]
     """One load of a dependent chain: of its first pass for a miss, and otherwise of its second."""
     links = size_bytes // LINE_BYTES
     chase = partial(workload, "pointer-chase", size_bytes=size_bytes, shuffle=True)
-    runs = ((partial(chase, passes=2), 1 / links), (chase, -1 / links))
-    if label.endswith(("miss", "HBM")):
-        runs = ((chase, 1 / links),)
+    second = ((partial(chase, passes=2), 1 / links), (chase, -1 / links))
+    runs = ((chase, 1 / links),) if label.endswith(("miss", "HBM")) else second
     label = f"{machine} {label}"
     return Row(label, machine, label, runs, measured, 3 * links, Timer.IN_KERNEL, Caches.EMPTY, 0)
 

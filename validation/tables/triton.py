@@ -1,5 +1,6 @@
 """Triton kernels on NVIDIA chips, and vLLM's attention, all through `capture`."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from validation.kernels.captured import captured
@@ -10,7 +11,15 @@ _SECTOR_BYTES = 32
 _PACKAGES = ("torch", "triton")
 
 
-def _row(line, launch, names, shape_names, requests, timer, caches):
+def _row(
+    line: Line,
+    launch: str,
+    names: Sequence[str],
+    shape_names: Sequence[str],
+    requests: float,
+    timer: Timer,
+    caches: Caches,
+) -> Row:
     machine = machine_of(line["gpu"])
     arguments = {name: line[name] for name in ("dtype", *names)}
     words = [f"{name} {line[name]}" for name in names if line[name] is not None]
@@ -63,13 +72,10 @@ def h100_moe_group_m(line: Line) -> Row:
     pairs, n, k = line["tokens"] * line["top_k"], line["N"], line["K"]
     top_k = line["top_k"] if line["gemm"] == "w1" else 1  # the second product has a row a pair
     tile = {f"tile_{axis}": line[f"block_{axis}"] for axis in "mnk"}
-    kernel = partial(
-        captured,
-        *("moe", "h100", line["ctas_per_sm"]),
-        dtype=line["dtype"], tokens=pairs // top_k, experts=line["experts"],
-        **{"top_k": top_k, "n": n, "k": k, **tile},
-        **{name: line[name] for name in _CONFIG[3:]},
-    )
+    arguments = {"dtype": line["dtype"], "tokens": pairs // top_k, "experts": line["experts"]}
+    arguments |= {"top_k": top_k, "n": n, "k": k, **tile}
+    arguments |= {name: line[name] for name in _CONFIG[3:]}
+    kernel = partial(captured, "moe", "h100", line["ctas_per_sm"], **arguments)
     return Row(
         f"{line['gemm']}, {line['tokens']} tokens, group {line['group_m']}",
         "h100",

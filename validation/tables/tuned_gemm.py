@@ -1,8 +1,9 @@
 """GEMMs that are known only by their shape and their configuration."""
 
+from collections.abc import Callable
 from functools import partial
 
-from numaloc import workload
+from numaloc import Trace, workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
 from validation.kernels.gemm import grouped_gemm
 from validation.rows import Caches, Line, Row, Timer, gemm_requests, machine_of, whole
@@ -14,7 +15,7 @@ def _shape_and_tile(line: Line) -> list[tuple[int, ...]]:
     return [tuple(line[prefix + axis] for axis in "mnk") for prefix in ("", "tile_")]
 
 
-def _row(line, kernel, timer, caches):
+def _row(line: Line, kernel: Callable[[], Trace], timer: Timer, caches: Caches) -> Row:
     shape, tile = _shape_and_tile(line)
     words = ["x".join(map(str, shape)), line.get("b_layout"), "tile", "x".join(map(str, tile))]
     words += [f"{name} {line[name]}" for name in ("warps", "stages", "split_k") if name in line]
@@ -33,7 +34,7 @@ def _row(line, kernel, timer, caches):
     )
 
 
-def _workload(line, **others):
+def _workload(line: Line, **others: object) -> Callable[[], Trace]:
     names = ("m", "n", "k", "tile_m", "tile_n", "tile_k", "dtype", "stages", "split_k", "b_layout")
     given = {name: line[name] for name in names if name in line}
     window = line.get("group_m", 0)
@@ -53,7 +54,7 @@ def mi300x_gemm_streamk(line: Line) -> Row:
     kernel = partial(
         grouped_gemm,
         shape,
-        Tiling(*tile, line["warps"], line["stages"]),
+        Tiling(tile[0], tile[1], tile[2], line["warps"], line["stages"]),
         dtype=line["dtype"],
         group_m=line["group_m"],
         remap="workgroups",

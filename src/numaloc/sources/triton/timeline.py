@@ -96,8 +96,8 @@ def _compute_rows(step: Compute, builder: ProgramBuilder) -> Iterator[tuple[OpKi
     for part in range(parts):
         amounts = [_share(step.cost.amounts[kind], part, parts) for kind in _WORK]
         if any(amounts):
-            matrix = step.cost.matrix if amounts[0] else (0, 0)
-            yield OpKind.COMPUTE, builder.add_work(*amounts, *matrix, Known.of(step.serial))
+            facts = [*(step.cost.matrix if amounts[0] else (0, 0)), Known.of(step.serial)]
+            yield OpKind.COMPUTE, builder.add_work(*amounts, *facts)
         yield from [(OpKind.BARRIER, 0)] * (step.barriers // parts)
 
 

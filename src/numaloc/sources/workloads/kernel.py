@@ -163,21 +163,26 @@ class KernelBuilder:
         if matrix_kind not in _MATRIX_KINDS:
             raise unknown_name("matrix_kind", matrix_kind, _MATRIX_KINDS)
         parts = max(barriers, 1)
-        amounts = (matrix_flops, vector, lds, transcendental, lds_bytes)
-        totals = [checked_count("an amount of work", each) for each in amounts]
-        check_limit(max(totals[1:]), MAX_TRIPS, "instructions in one step")
+        amounts = {
+            "matrix_flops": matrix_flops,
+            "vector_instructions": vector,
+            "lds_instructions": lds,
+            "transcendental_instructions": transcendental,
+            "lds_bytes": lds_bytes,
+        }
+        totals = {name: checked_count("an amount of work", each) for name, each in amounts.items()}
+        check_limit(max(vector, lds, lds_bytes), MAX_TRIPS, "instructions in one step")
         if transcendental > vector:
             raise InputError("`vector` includes the transcendental instructions; raise it")
+        facts: dict[str, Any] = {
+            "matrix_type": self._matrix_type if matrix_flops else MatrixType.UNKNOWN,
+            "matrix_kind": _MATRIX_KINDS[matrix_kind],
+            "serial": Known.UNKNOWN if serial is None else Known.of(serial),
+        }
         for part in range(parts):
-            shares = [(total + part) // parts for total in totals]
-            if any(shares):
-                work = self._draft.builder.add_work(
-                    *shares[:4],
-                    lds_bytes=shares[4],
-                    matrix_type=self._matrix_type if matrix_flops else MatrixType.UNKNOWN,
-                    matrix_kind=_MATRIX_KINDS[matrix_kind],
-                    serial=Known.UNKNOWN if serial is None else Known.of(serial),
-                )
+            shares = {name: (total + part) // parts for name, total in totals.items()}
+            if any(shares.values()):
+                work = self._draft.builder.add_work(**shares, **facts)
                 self._draft.add(Step(OpKind.COMPUTE, work))
             if barriers:
                 self.barrier()

@@ -64,6 +64,7 @@ def _walk_keys(
     key, key_column = kernel.tile(tile_n, dim)
     score_row, score_key = kernel.tile(tile_m, tile_n)
     query = top + score_row
+    exponentials = 0 if scores else tiles(tile_m * tile_n, kernel.threads)
 
     if q:
         kernel.load(q[head, top + row, column])
@@ -74,7 +75,9 @@ def _walk_keys(
             kernel.load(scores[head * seq_len + query, first + score_key], query < seq_len)
         kernel.wait()
         kernel.compute(
-            vector=0 if scores else _SOFTMAX_OPERATIONS * tiles(tile_m * tile_n, kernel.threads),
+            vector=_SOFTMAX_OPERATIONS * exponentials,
+            transcendental=exponentials,
+            serial=not scores,
             lds=len(operands) * tiles(tile_n * dim, 512),
             matrix_flops=2 * len(operands) * tile_m * tile_n * dim // kernel.waves,
             barriers=2,

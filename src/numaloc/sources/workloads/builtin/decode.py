@@ -58,10 +58,10 @@ def mha_decode(
     for token in kernel.loop(0, seq_len, _TILE_N):
         kernel.load(k[sequence, token + k_token, kv_head, k_dim], max_width_bytes=2)
         kernel.wait()
-        kernel.compute(vector=237, lds=50, matrix_flops=dot_flops, barriers=2)
+        kernel.compute(vector=237, lds=50, matrix_flops=dot_flops, barriers=2, serial=True)
         kernel.load(v[sequence, token + v_token, kv_head, v_dim], max_width_bytes=2)
         kernel.wait()
-        kernel.compute(vector=237, lds=48, matrix_flops=dot_flops, barriers=2)
+        kernel.compute(vector=237, lds=48, matrix_flops=dot_flops, barriers=2, serial=True)
 
     row, column = accumulator(kernel, _TILE_M, dim, mfma=32, waves_across=1)
     kernel.store(out[sequence, head, column], row < 1, max_width_bytes=2)

@@ -1,5 +1,7 @@
 """After vLLM's `_fwd_kernel_stage1`, with one split and a workgroup for each query head."""
 
+from typing import Any
+
 import numpy as np
 
 from numaloc.sources.workloads.builder import WorkloadBuilder
@@ -57,7 +59,7 @@ def paged_decode(
         lds_bytes=2048 if group == 1 else 512,
         flops=4 * int(lengths.sum()) * heads * head_dim,
     )
-    scores, values = (
+    phases: tuple[dict[str, Any], ...] = (
         ({"vector": 58, "lds": 12, "barriers": 5}, {"vector": 57, "lds": 11, "barriers": 4})
         if group == 1
         else ({"vector": 82, "lds": 10}, {"vector": 82, "lds": 10})
@@ -76,10 +78,10 @@ def paged_decode(
         kernel.wait()
         kernel.load(k[slot, kv_head, dim], exists)
         kernel.wait()
-        kernel.compute(**scores)
+        kernel.compute(**phases[0])
         kernel.load(v[slot, kv_head, dim], exists)
         kernel.wait()
-        kernel.compute(**values)
+        kernel.compute(**phases[1])
     kernel.store(mid[sequence, head, 0, out_dim], out_dim < head_dim)
     kernel.store(mid[sequence, head, 0, head_dim])
 

@@ -17,6 +17,7 @@ from numaloc.sources.workloads.builtin.layouts import (
 from numaloc.trace.model import Trace
 
 _COMPILED_TILE = 128
+_EXPONENTIALS = 16  # half of a lane's scores, since an iteration has two phases
 
 
 def prefill(
@@ -71,7 +72,12 @@ def prefill(
         scale = tile_m * tile_n / _COMPILED_TILE**2
         flops = round(mfmas * MFMA_32_FLOPS * scale * dim / _COMPILED_TILE)
         kernel.compute(
-            vector=round(vector * scale), lds=round(lds * scale), matrix_flops=flops, barriers=4
+            vector=round(vector * scale),
+            lds=round(lds * scale),
+            matrix_flops=flops,
+            barriers=4,
+            transcendental=round(_EXPONENTIALS * scale),
+            serial=True,
         )
 
     kernel.load(seq_lens[sequence])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from numaloc.sources.workloads.builtin.layouts import tiles
-from numaloc.sources.workloads.index import Index, Integers
+from numaloc.sources.workloads.index import Index, Integers, Uniform
 from numaloc.sources.workloads.kernel import KernelBuilder
 from numaloc.sources.workloads.tensor import Tensor
 
@@ -59,7 +59,7 @@ class Tiling:
         )
 
     def loader(
-        self, kernel: KernelBuilder, tensor: Tensor, top: Integers, rows: int, start: Integers
+        self, kernel: KernelBuilder, tensor: Tensor, top: Integers, rows: int, start: Uniform = 0
     ) -> StepLoad:
         """For `rows` rows from `top` of a tensor indexed [row, depth], from depth `start` on."""
         vector = _VECTOR_BYTES // self.element_bytes
