@@ -13,6 +13,7 @@ from numaloc.sources.triton.options import CaptureOptions
 from numaloc.trace.model import Trace
 
 if TYPE_CHECKING:
+    from numaloc.sources.triton.script import ScriptRun
     from numaloc.sources.triton.session import Session
 
 
@@ -53,7 +54,7 @@ def capture(
 
 def capture_script(
     script: str, arguments: Sequence[str], options: CaptureOptions, alert: Callable[[str], None]
-) -> Trace:
+) -> "ScriptRun":
     """`alert` is told at once when the script reads an output that was not computed."""
     if not Path(script).is_file():
         raise InputError(

@@ -64,7 +64,9 @@ def command(
         warn([warning])
 
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        trace = capture_script(script, arguments, CaptureOptions.of(**given), alert)
+        trace, failure = capture_script(script, arguments, CaptureOptions.of(**given), alert)
     trace = replace(trace, warnings=tuple(each for each in trace.warnings if each not in said))
     warn(save(trace, output))
     show(list_dispatches(trace), as_json)
+    if failure is not None:
+        raise failure

@@ -32,6 +32,11 @@ def traced(run, **options):
     return recording.trace, returned
 
 
+def cautions(trace):
+    """Its warnings, but for the count of torch operators."""
+    return [each for each in trace.warnings if "not traced, with" not in each]
+
+
 def touched(dispatch, name, operation=Operation.READ, element_bytes=4):
     """By workgroup, the elements of a tensor that it accesses."""
     (operand,) = (each for each in dispatch.operands if each.name == name)

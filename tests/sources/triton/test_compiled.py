@@ -14,7 +14,7 @@ from numaloc.trace.model import Operation
 from numaloc.trace.ops import OpKind
 from tests.programs import accesses_of, executed_ops
 from tests.sources.triton import kernels
-from tests.sources.triton.helpers import floats, halves, ints, sharing_by_name, traced
+from tests.sources.triton.helpers import cautions, floats, halves, ints, sharing_by_name, traced
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -111,7 +111,7 @@ def test_the_examples_compute_the_right_answers(how):
         torch.testing.assert_close(example("attention")(q, k, v, True), expected, atol=0.01, rtol=0)
 
     trace, _ = traced(run, **how)
-    assert trace.warnings == ()
+    assert cautions(trace) == []
     # Two heads share a KV head; the first 128 tokens are read by both blocks of queries.
     assert sharing_by_name(trace)[1]["K"].reads.sharing_histogram == {
         4: 2 * 128 * 64,

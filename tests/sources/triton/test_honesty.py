@@ -11,7 +11,7 @@ pytest.importorskip("triton")
 import numaloc
 from numaloc import InputError, LimitError
 from tests.sources.triton import kernels
-from tests.sources.triton.helpers import floats, ints, touched, traced
+from tests.sources.triton.helpers import cautions, floats, ints, touched, traced
 
 
 def added(n=40):
@@ -37,7 +37,6 @@ def route_on_the_host():
     return (x + y).reshape(5, 8).argmax(1).tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*the script reads")
 @pytest.mark.parametrize(
     ("run", "table"), [(route_in_a_kernel, "experts"), (route_on_the_host, "table")]
 )
@@ -52,13 +51,11 @@ def test_an_address_from_an_earlier_kernels_floats(run, table):
         assert [min(row) // 64 for row in touched(trace.dispatches[1], table).values()] == best
 
 
-@pytest.mark.filterwarnings("ignore:.*the script reads")
 def test_copies_are_followed_under_inference_mode():
     with torch.inference_mode(), pytest.raises(InputError, match="--compute add"):
         traced(lambda: gather(added()[2].view(5, 8).t().reshape(-1)[:5].int()))
 
 
-@pytest.mark.filterwarnings("ignore:.*the script reads")
 def test_a_deep_copy_is_followed():
     with pytest.raises(InputError, match="--compute add"):
         traced(lambda: gather(copy.deepcopy(added()[2])[:5].int()))
@@ -83,27 +80,30 @@ def test_an_error_that_the_script_swallows_still_ends_the_capture():
 
 
 @pytest.mark.parametrize(
-    "read", [repr, torch.sum, lambda out: out[3].item(), lambda out: out.tolist()]
+    "read",
+    [repr, torch.Tensor.cpu, torch.nonzero, lambda out: out[3].item(), lambda out: out.tolist()],
 )
 def test_reading_an_output_is_reported_with_its_line(read):
     with pytest.warns(RuntimeWarning, match=r"test_honesty.py:\d+: the script reads `out`"):
         trace, _ = traced(lambda: read(added()[2]))
-    assert len(trace.warnings) == 1
+    assert len(cautions(trace)) == 1
 
 
-def test_views_and_overwritten_outputs_are_not_reads():
+def test_only_values_that_leave_the_device_are_reads():
     def run():
         out = added()[2]
         torch.empty_like(out.view(5, 8).t())
+        (out.requires_grad_() * floats(40).requires_grad_()).sin().sum().backward()
+        out = out.detach()
         gather(out.zero_()[:5].int())
 
-    assert traced(run)[0].warnings == ()
+    assert cautions(traced(run)[0]) == []
 
 
 def test_printing_an_output_casts_no_doubt_on_later_launches():
     with pytest.warns(RuntimeWarning):
         trace, _ = traced(lambda: (f"{added()[2].max():.2f}", added()))
-    assert len(trace.warnings) == 1
+    assert len(cautions(trace)) == 1
 
 
 def test_a_grid_from_an_output_is_reported():
@@ -112,7 +112,7 @@ def test_a_grid_from_an_output_is_reported():
 
     with pytest.warns(RuntimeWarning):
         trace, _ = traced(run)
-    assert "then launched gather_rows" in trace.warnings[-1]
+    assert "then launched gather_rows" in cautions(trace)[-1]
 
 
 @pytest.mark.parametrize("check", ["assert_close", "allclose"])
@@ -126,7 +126,7 @@ def test_a_check_of_outputs_is_skipped_aloud_unless_they_are_computed(check):
 
     with pytest.warns(RuntimeWarning, match="taken as passed, unchecked"):
         traced(lambda: run(1))
-    assert traced(lambda: run(0), compute="add")[0].warnings == ()
+    assert cautions(traced(lambda: run(0), compute="add")[0]) == []
     with pytest.raises(AssertionError):
         traced(lambda: run(1), compute="add")
 
@@ -167,7 +167,7 @@ def test_what_the_interpreter_gets_wrong_is_computed_without_it():
         kernels.best_of_rows[(5,)](scores := floats(5, 8), best := ints([0] * 5), E=8)
         assert best.tolist() == scores.argmax(1).tolist()
 
-    first, second = traced(run, interpret=True)[0].warnings
+    first, second = cautions(traced(run, interpret=True)[0])
     assert first.startswith("add uses bf16")
     assert second.startswith("best_of_rows uses libdevice")
 

@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -104,14 +105,33 @@ def test_a_failed_check_of_uncomputed_outputs_keeps_the_trace(capture_script):
     assert result.exit_code == 0
     assert "script.py:5: the script reads `out`" in result.stderr
     assert "later launches are missing" in result.stderr
-    assert capture_script(LAUNCH + "assert out.sum() == 80\n", "--interpret").stderr == ""
+    result = capture_script(LAUNCH + "assert out.sum() == 80\n", "--interpret")
+    assert (result.exit_code, "computed" in result.stderr) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "cause"),
+    [
+        ("import json; json.loads('')", 2, r"line 6: JSONDecodeError.*raised at \S+decoder.py"),
+        ("print(out); open('/absent')", 2, r"line 6: FileNotFoundError[^-]*$"),
+        ("import signal; signal.raise_signal(signal.SIGINT)", 130, "it was interrupted"),
+        ("import signal; signal.raise_signal(signal.SIGTERM)", 130, "it was interrupted"),
+        ("kernels.gather_rows[(1,)](x, out.int(), x, WIDTH=64)", 2, "an address depends on"),
+    ],
+)
+def test_a_script_that_dies_keeps_its_launches(capture_script, tmp_path, ending, status, cause):
+    assert capture_script(LAUNCH + LAUNCH + ending).exit_code == status
+    trace = numaloc.load(tmp_path / "run.nloc")
+    assert len(trace.dispatches) == 2
+    (warning,) = (each for each in trace.warnings if "only the launches before" in each)
+    assert re.search(cause, warning)
 
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (LAUNCH + "1 / 0", (), "script.py, line 5: ZeroDivisionError"),
-        (LAUNCH + "assert x.sum() == 0", (), "line 5: AssertionError"),
+        ("1 / 0", (), "script.py, line 4: ZeroDivisionError"),
+        ("assert x.sum() == 0", (), "line 4: AssertionError"),
         ("if", (), "line 4: SyntaxError"),
         ("", (), "launched no Triton kernel"),
         (LAUNCH, ("--kernel", "mul"), "It launched add"),
@@ -177,7 +197,7 @@ def test_a_training_step_under_autocast(dtype):
         assert not torch.is_autocast_enabled()
         out.sum().backward()
         torch.optim.Adam(layer.parameters()).step()
-        assert torch.compile(lambda x: x + 1, backend="eager")(floats(4)).is_cuda
+        assert torch.compile(lambda x: x + 1, fullgraph=True)(floats(4)).is_cuda
 
 
 def test_launches_in_backward_in_a_custom_operator_and_of_a_compiled_kernel():
@@ -216,7 +236,7 @@ def test_addresses_follow_storage_and_not_the_hosts_memory():
 
     bases = [[o.base for o in each.operands] for each in traced(run)[0].dispatches]
     assert len({kept for kept, _ in bases}) == 1
-    assert len({fresh for _, fresh in bases}) == 3
+    assert len({fresh for _, fresh in bases}) == 1  # each is freed before the next is made
     assert bases == [[o.base for o in each.operands] for each in traced(run)[0].dispatches]
 
 

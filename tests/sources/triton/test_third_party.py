@@ -6,7 +6,7 @@ pytest.importorskip("triton")
 
 import numaloc
 from tests.sources.triton import third_party
-from tests.sources.triton.helpers import sharing_by_name, traced
+from tests.sources.triton.helpers import cautions, sharing_by_name, traced
 
 KB = 1024
 LAUNCHES = {
@@ -24,7 +24,7 @@ def test_both_routes_give_the_same_footprints(name):
     launch, dispatches = LAUNCHES[name]
     fast, slow = (traced(launch, interpret=interpret)[0] for interpret in (False, True))
     assert len(fast.dispatches) == dispatches
-    assert fast.warnings == slow.warnings == ()
+    assert cautions(fast) == cautions(slow) == []
     assert sharing_by_name(fast) == sharing_by_name(slow)
     check_no_race(fast)
 

@@ -12,7 +12,7 @@ from numaloc.sources.triton.evaluator import Evaluator, Running, Step, known
 from numaloc.sources.triton.flow import Access
 from numaloc.sources.triton.ir import Op
 from numaloc.sources.triton.numbers import Array, dtype_of
-from numaloc.sources.triton.recorder import Recorder, Span
+from numaloc.sources.triton.recorder import LeftRealTensorError, Recorder, Span
 from numaloc.sources.triton.values import Frame, Held, Known, dense
 from numaloc.sources.uncomputed import Uncomputed, Unknown
 from numaloc.trace.model import Operation
@@ -46,6 +46,8 @@ def run_fast(recorder: Recorder, *, outputs: bool, reads: bool = True) -> None:
                 run = _Attempt.run_in_turn
             except _NeedsOwnOutputError:
                 outputs = True
+            except LeftRealTensorError:
+                pass
             recorder.start_again()
 
 
@@ -111,12 +113,11 @@ class _Attempt:
             ] = None
 
     def _log(self, op: Op, access: Access, frame: Frame) -> tuple[Known, Known | None, list[Span]]:
-        pointer = known(self._recorder.kernel, op, frame[access.pointer], "an address")
-        mask = (
-            known(self._recorder.kernel, op, frame[access.mask], "a mask") if access.mask else None
-        )
-        spans = self._recorder.access(self._recorder.sites[op], frame.workgroups, pointer, mask)
-        return pointer, mask, spans
+        kernel, site = self._recorder.kernel, self._recorder.sites[op]
+        pointer = known(kernel, op, frame[access.pointer], "an address")
+        mask = known(kernel, op, frame[access.mask], "a mask") if access.mask else None
+        pointer = self._recorder.relocate(site, pointer, mask)
+        return pointer, mask, self._recorder.access(site, frame.workgroups, pointer, mask)
 
     def _access(self, op: Op, access: Access, frame: Frame) -> None:
         pointer, mask, spans = self._log(op, access, frame)

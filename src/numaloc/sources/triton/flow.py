@@ -118,6 +118,9 @@ class Flow:
         pointers = self.behind([pointer], through=lambda value: value.type.pointee)
         return pointers.intersection(self.entry.blocks[0].arguments)
 
+    def depends_on_memory(self, value: Value) -> bool:
+        return any(self.definitions.get(each) in self.accesses for each in self.behind([value]))
+
     def needed(self, accesses: Iterable[Op], computed: Iterable[Op]) -> set[Value]:
         """The slice that gives the addresses of `accesses` and the data of `computed`."""
         roots = [value for op in accesses for value in self.accesses[op].addressing]

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from numaloc.sources.torch.device import Device, Storage
+from numaloc.sources.torch.device import Allocation, Device
+from numaloc.sources.torch.tensors import Storage
 from numaloc.sources.triton import numbers
 from numaloc.sources.triton.numbers import Array
 from numaloc.sources.uncomputed import Uncomputed
@@ -18,9 +20,13 @@ from numaloc.sources.uncomputed import Uncomputed
 
 @dataclass(eq=False)
 class Buffer:
-    """A storage during one dispatch. `base` is its made-up address, and `native` its real one."""
+    """A storage during one dispatch.
 
-    storage: Storage
+    `base` is its address in the trace, and `native` what `data_ptr()` tells the script. They differ
+    only for a storage with real memory. `host` is None until its bytes have been needed.
+    """
+
+    allocation: Allocation
     name: str
     base: int
     native: int
@@ -28,20 +34,30 @@ class Buffer:
     uncomputed: Uncomputed | None
     on_a_copy: bool
     own_uncomputed: Uncomputed | None = None
+    host: Storage | None = None
+    was_read: bool = False
+    is_writable: bool = False
     original: Array | None = None
 
-    @cached_property
-    def contents(self) -> Array:
-        self._host = self.storage.cpu()
-        if self.on_a_copy and self._host is self.storage:
-            self._host = self.storage.clone()
-        raw = (ctypes.c_uint8 * self.size_bytes).from_address(self._host.data_ptr())
-        return np.frombuffer(memoryview(raw), np.uint8)
+    def contents(self, *, for_writing: bool = False) -> Array:
+        if self.host is None or (for_writing and not self.is_writable):
+            self.host, self.is_writable = self._fetch(for_writing), for_writing
+            self.was_read = True
+            raw = (ctypes.c_uint8 * self.size_bytes).from_address(self.host.data_ptr())
+            self._bytes = np.frombuffer(memoryview(raw), np.uint8)
+        return self._bytes
 
     def by_byte(self, element: str) -> Array:
         """Item i is the element that starts at byte i."""
         dtype = numbers.bits_dtype(element)
-        return np.ndarray((self.size_bytes - dtype.itemsize + 1,), dtype, self.contents, 0, (1,))
+        return np.ndarray((self.size_bytes - dtype.itemsize + 1,), dtype, self.contents(), 0, (1,))
+
+    def _fetch(self, for_writing: bool) -> Storage:
+        if (contents := self.allocation.contents) is not None:
+            return self.allocation.for_writing() if for_writing else contents.host()
+        storage: Storage = self.allocation.storage()
+        host = storage.cpu()
+        return host.clone() if for_writing and self.on_a_copy and host is storage else host
 
 
 class DispatchMemory:
@@ -50,25 +66,18 @@ class DispatchMemory:
     def __init__(self, device: Device) -> None:
         self._device = device
         self.buffers: list[Buffer] = []
-        self.pointees: list[Buffer] = []  # those reached by an address held as an integer
+        self.pointees: list[Buffer] = []  # those that were reached without being arguments
         self.changes = 0  # counts the writes that changed something
 
     def add(self, storage: Storage, name: str) -> Buffer:
+        allocation = self._device.track(storage)
         for buffer in self.buffers:
-            if buffer.storage is storage:
+            if buffer.allocation is allocation:
                 return buffer
-        base, missing = self._device.address_of(storage), self._device.uncomputed.get(storage)
-        self.buffers.append(
-            Buffer(
-                storage,
-                name,
-                base,
-                storage.data_ptr(),
-                storage.nbytes(),
-                missing,
-                self._device.is_real,
-            )
-        )
+        base = self._device.place(allocation)
+        native = storage.data_ptr() if allocation.contents is None else base
+        facts = allocation.size_bytes, allocation.uncomputed, self._device.is_real
+        self.buffers.append(Buffer(allocation, name, base, native, *facts))
         return self.buffers[-1]
 
     def holding(self, start: int, end: int) -> Buffer | None:
@@ -110,36 +119,67 @@ class DispatchMemory:
     def write(self, addresses: Array, element: str, values: Array) -> None:
         bits = numbers.to_bits(values, element)
         for buffer, which, offsets in self.split(addresses, bits.itemsize):
-            items = buffer.by_byte(element)
-            if not np.array_equal(items[offsets], bits[which]):
+            if not np.array_equal(buffer.by_byte(element)[offsets], bits[which]):
                 if buffer.original is None:
-                    buffer.original = buffer.contents.copy()
-                items[offsets] = bits[which]
+                    buffer.original = buffer.contents(for_writing=True).copy()
+                buffer.by_byte(element)[offsets] = bits[which]
                 self.changes += 1
 
     def undo(self) -> None:
         for buffer in self.buffers:
             buffer.own_uncomputed = None
             if buffer.original is not None:
-                buffer.contents[:] = buffer.original
+                buffer.contents()[:] = buffer.original
 
     def commit(self) -> None:
+        """Also lets go of real storages, whose addresses are freed when the script drops them."""
         for buffer in self.buffers:
             if buffer.own_uncomputed and not buffer.on_a_copy:
-                self._device.uncomputed[buffer.storage] = buffer.own_uncomputed.joined(
-                    buffer.uncomputed
-                )
+                buffer.allocation.distrust(*buffer.own_uncomputed)
+            buffer.host = buffer.original = None
+            vars(buffer).pop("_bytes", None)
 
     def from_native(self, pointers: Array, mask: Array | None = None) -> Array:
-        """Made-up addresses for real ones, such as `data_ptr()` gives. Others stay as they are."""
+        """The trace's addresses for those that `data_ptr()` gives. Others stay as they are."""
         addresses, known = self._translate(pointers, "native", "base")
         wanted = pointers[~known & (pointers != 0) & (True if mask is None else mask)]
-        if wanted.size and self._find_pointees(wanted):
+        if wanted.size and (self.reach(wanted) | self._reach_real(wanted)):
             addresses, _ = self._translate(pointers, "native", "base")
         return addresses
 
     def to_native(self, addresses: Array) -> Array:
         return self._translate(addresses, "base", "native")[0]
+
+    def reach(self, addresses: Array) -> bool:
+        """Take in the stand-in GPU's tensors that `addresses` fall in. True if any is new."""
+        live = self._device.overlapping(int(addresses.min()), int(addresses.max()) + 1)
+        found = [(each.address, each.storage()) for each in live if each.contents is not None]
+        return self._add_pointees(addresses, found)
+
+    def _reach_real(self, pointers: Array) -> bool:
+        pointers = pointers[~self._translate(pointers, "native", "base")[1]]
+        if pointers.size == 0:
+            return False
+        found = [
+            (each.data_ptr(), each) for ref in self._real_storages if (each := ref()) is not None
+        ]
+        return self._add_pointees(pointers, found)
+
+    def _add_pointees(self, pointers: Array, candidates: list[tuple[int, Storage]]) -> bool:
+        """They are numbered in the order of their first pointers."""
+        known = {buffer.native for buffer in self.buffers}
+        candidates = [each for each in candidates if each[0] not in known]
+        if not candidates:
+            return False
+        distinct, firsts = np.unique(pointers, return_index=True)
+        found = {}
+        for start, storage in candidates:
+            low, high = np.searchsorted(distinct, [start, start + storage.nbytes()])
+            if low < high:
+                found[firsts[low:high].min()] = storage
+        for _, storage in sorted(found.items()):
+            self.pointees.append(self.add(storage, f"pointee{len(self.pointees)}"))
+        return bool(found)
 
     def _translate(self, addresses: Array, before: str, after: str) -> tuple[Array, Array]:
         moved, known = addresses.copy(), np.zeros(addresses.shape, bool)
@@ -150,23 +190,10 @@ class DispatchMemory:
             known |= inside
         return moved, known
 
-    def _find_pointees(self, pointers: Array) -> bool:
-        """They are numbered, and placed, in the order of their first pointers."""
-        distinct, firsts = np.unique(pointers, return_index=True)
-        found = {}
-        for storage in self._live_storages:
-            start = storage.data_ptr()
-            low, high = np.searchsorted(distinct, [start, start + storage.nbytes()])
-            if low < high:
-                found[firsts[low:high].min()] = storage
-        for _, storage in sorted(found.items()):
-            self.pointees.append(self.add(storage, f"pointee{len(self.pointees)}"))
-        return bool(found)
-
     @cached_property
-    def _live_storages(self) -> list[Storage]:
-        """A kernel may be given any tensor's address inside another, and nothing lists them."""
+    def _real_storages(self) -> "list[weakref.ref[Storage]]":
+        """Nothing but the collector lists the tensors that have real memory."""
         plain = (torch.Tensor, torch.nn.Parameter)
         tensors = [each for each in gc.get_objects() if type(each) in plain]
-        storages = [each.untyped_storage() for each in tensors if each.layout == torch.strided]
-        return list(dict.fromkeys(storages))
+        dense = [each for each in tensors if each.layout == torch.strided and not each.is_meta]
+        return list(map(weakref.ref, dict.fromkeys(each.untyped_storage() for each in dense)))

@@ -11,8 +11,9 @@ import torch
 from numaloc._core.capture import DispatchLog
 from numaloc._core.trace import ADDRESS_LIMIT, ProgramBuilder
 from numaloc.errors import InputError, LimitError
-from numaloc.sources.torch.device import Device, operand_of
-from numaloc.sources.triton.ir import Op, Position
+from numaloc.sources.torch.device import Device
+from numaloc.sources.torch.tensors import operand_of
+from numaloc.sources.triton.ir import Op, Position, Value
 from numaloc.sources.triton.kernel import KernelCode
 from numaloc.sources.triton.lanes import Issue
 from numaloc.sources.triton.memory import Buffer, DispatchMemory
@@ -33,9 +34,10 @@ Span = tuple[Buffer, int, int]
 
 MAX_WORKGROUPS = 1 << 25
 _MAX_UNROLLED_OPS = 1 << 27
+_NEIGHBOUR_BYTES = 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """An access in the source, with the compiled code's way of issuing it."""
 
@@ -44,6 +46,12 @@ class Site:
     shape: tuple[int, ...]
     issue: Issue
     semantics: Semantics
+    origin: Buffer | None = None  # the argument from whose address its pointers are computed
+    is_indirect: bool = False  # they also depend on what was loaded
+
+
+class LeftRealTensorError(Exception):
+    """A pointer has left a tensor with real memory, so the dispatch has to be started again."""
 
 
 class Recorder:
@@ -60,7 +68,8 @@ class Recorder:
         self.arguments: list[Array] = []
         self.buffers: list[Buffer | None] = []  # by argument
         self._tensors: list[Operand] = []
-        declared = kernel.flow.entry.blocks[0].arguments
+        flow = kernel.flow
+        declared = flow.entry.blocks[0].arguments
         for (name, given), value in zip(parameters, declared, strict=True):
             buffer = None
             if isinstance(given, torch.Tensor):
@@ -79,9 +88,12 @@ class Recorder:
                 access.pointer.type.shape,
                 kernel.issues[op],
                 kernel.semantics[op],
+                self._origin(access.pointer),
+                flow.depends_on_memory(access.pointer),
             )
-            for op, access in kernel.flow.accesses.items()
+            for op, access in flow.accesses.items()
         }
+        self._relocated: set[Site] = set()
         self.start_again()
 
     def start_again(self) -> None:
@@ -90,24 +102,34 @@ class Recorder:
         self.warnings: dict[str, None] = {}
         self._builder = ProgramBuilder()
         self._log = DispatchLog(self._builder, self.grid, self.kernel.resources.waves)
-        self._lane_maps: dict[int, list[int]] = {}
-        self._touched: dict[tuple[int, Buffer], tuple[int, int]] = {}  # each site's outer bounds
+        self._lane_maps: dict[Site, list[int]] = {}
+        self._touched: dict[tuple[Site, Buffer], tuple[int, int]] = {}  # each site's outer bounds
         self._step_ops: dict[Op, tuple[Array, int]] = {}
+
+    def relocate(self, site: Site, pointer: Known, mask: Known | None) -> Known:
+        """A script that takes the distance between two real tensors takes it in real addresses."""
+        if site not in self._relocated or site.origin is None:
+            return pointer
+        addresses, active = np.broadcast_arrays(
+            dense(pointer), True if mask is None else dense(mask)
+        )
+        native = addresses + (site.origin.native - site.origin.base)
+        found = self.memory.from_native(native, active)
+        return np.where(found == native, addresses, found)
 
     def access(
         self, site: Site, workgroups: Array, pointer: Known, mask: Known | None
     ) -> list[Span]:
         """Log an access by each of `workgroups`, and return what it touched."""
-        if id(site) not in self._lane_maps:
-            self._lane_maps[id(site)] = [self._add_lane_map(site, e) for e in site.issue.elements]
+        if site not in self._lane_maps:
+            self._lane_maps[site] = [self._add_lane_map(site, e) for e in site.issue.elements]
         masks = () if mask is None else terms_of(mask)
-        for lane_map in self._lane_maps[id(site)]:
+        for lane_map in self._lane_maps[site]:
             edges = self._log.access(workgroups, lane_map, terms_of(pointer), masks)
         self._check_size()
         spans = self._spans(site, edges, pointer, mask) if len(edges) else []
         for buffer, start, end in spans:
-            low, high = self._touched.get((id(site), buffer), (start, end))
-            self._touched[id(site), buffer] = min(low, start), max(high, end)
+            self._touched[site, buffer] = _hull((start, end), self._touched.get((site, buffer)))
         return spans
 
     def log_steps(self, before: Op, workgroups: Array) -> None:
@@ -130,10 +152,19 @@ class Recorder:
         inputs = [each.uncomputed.unknown for each in self.memory.buffers if each.uncomputed]
         return Unknown(cause, frozenset([name])).also_needing(inputs)
 
-    def finish(self, dispatch_id: int) -> Dispatch:
+    @property
+    def touched_bytes(self) -> int:
+        """From the first to the last byte that it reads of each tensor, and likewise writes."""
+        bounds: dict[tuple[Operation, Buffer], tuple[int, int]] = {}
+        for (site, buffer), span in self._touched.items():
+            bounds[site.operation, buffer] = _hull(span, bounds.get((site.operation, buffer)))
+        return sum(end - start for start, end in bounds.values())
+
+    def finish(self) -> Dispatch:
+        self._warn_of_overruns()
         pointees = [Operand(each.name, each.base, each.size_bytes) for each in self.memory.pointees]
         return Dispatch(
-            id=dispatch_id,
+            id=0,
             kernel=self.kernel.name,
             program=self._builder.finish(self.grid, fold_loops=False),
             operands=tuple(filter(self._is_touched, _disjoint(self._tensors + pointees))),
@@ -143,6 +174,24 @@ class Recorder:
             target=self.kernel.target,
             origin="capture",
         )
+
+    def _origin(self, pointer: Value) -> Buffer | None:
+        flow = self.kernel.flow
+        by_argument = dict(zip(flow.entry.blocks[0].arguments, self.buffers, strict=True))
+        origins = {by_argument[each] for each in flow.tensors_behind(pointer)}
+        return origins.pop() if len(origins) == 1 else None
+
+    def _warn_of_overruns(self) -> None:
+        """Pointers may be aimed at another tensor, but not run off the end of their own into it."""
+        for site, buffer in self._touched:
+            own = site.origin and self._touched.get((site, site.origin))
+            if site.origin and own and not site.is_indirect:
+                gap_bytes = buffer.base - site.origin.base - own[1]
+                if 0 <= gap_bytes < _NEIGHBOUR_BYTES and buffer is not site.origin:
+                    self.warnings[
+                        f"{site.position}: in {self.kernel.name}, an access goes outside its "
+                        f"tensor, `{site.origin.name}`, and on into the next one in memory"
+                    ] = None
 
     def _check_size(self) -> None:
         if self._log.unrolled_ops > _MAX_UNROLLED_OPS:
@@ -159,13 +208,19 @@ class Recorder:
 
     def _spans(self, site: Site, edges: Array, pointer: Known, mask: Known | None) -> list[Span]:
         low, high = int(edges.min()), int(edges.max())
-        if only := self.memory.holding(low, high):
+        only, origin = self.memory.holding(low, high), site.origin
+        is_real = origin is not None and origin.native != origin.base
+        if is_real and only is not origin and site not in self._relocated:
+            self._relocated.add(site)
+            raise LeftRealTensorError
+        if only:
             return [(only, low - only.base, high - only.base)]
         if low < 0 or high > ADDRESS_LIMIT:
             raise InputError(
                 f"{site.position}: in {self.kernel.name}, an access is far outside every tensor; "
                 "check its indices, and that the tensors they come from are initialised"
             )
+        self.memory.reach(edges[0::2])
         return self._spread(site, edges) or self._stray(site, pointer, mask)
 
     def _spread(self, site: Site, edges: Array) -> list[Span]:
@@ -183,6 +238,7 @@ class Recorder:
             dense(pointer), True if mask is None else dense(mask)
         )
         addresses, width_bytes = addresses[active], site.issue.element_bytes
+        self.memory.reach(addresses)
         spans, placed = [], 0
         for buffer, _, offsets in self.memory.split(addresses, width_bytes):
             spans.append((buffer, int(offsets.min()), int(offsets.max()) + width_bytes))
@@ -211,6 +267,10 @@ class Recorder:
         wide = add_site(element_bytes * vector)
         narrow = add_site(element_bytes) if vector > 1 else wide
         return self._log.add_lane_map(site.shape, elements, element_bytes, wide, narrow)
+
+
+def _hull(span: tuple[int, int], other: tuple[int, int] | None) -> tuple[int, int]:
+    return (min(span[0], other[0]), max(span[1], other[1])) if other else span
 
 
 def _disjoint(tensors: list[Operand]) -> list[Operand]:

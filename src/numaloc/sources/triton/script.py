@@ -1,37 +1,58 @@
 """Runs a user's script under a session, as `python script.py` would run it."""
 
 import runpy
+import signal
 import sys
 import textwrap
-from collections.abc import Sequence
-from contextlib import chdir
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
-from numaloc.errors import InputError
+from numaloc.errors import InputError, NumalocError
 from numaloc.sources.triton.session import Session
 from numaloc.support.user_code import blaming
 from numaloc.trace.model import Trace
 
 _WAY_OUT = "It had read outputs that were not computed; --compute or --interpret computes them"
+_OUR_FOLDER = Path(__file__).parents[2]
 
 
-def trace_script(session: Session, script: str, arguments: Sequence[str]) -> Trace:
+class ScriptRun(NamedTuple):
+    """`failure` is what ended the script early. The trace then has the launches up to there."""
+
+    trace: Trace
+    failure: NumalocError | KeyboardInterrupt | None
+
+
+def trace_script(session: Session, script: str, arguments: Sequence[str]) -> ScriptRun:
     path = Path(script).resolve()
-    with (
-        patch.object(sys, "argv", [script, *arguments]),
-        patch.object(sys, "path", [str(path.parent), *sys.path]),
-        chdir(Path.cwd()),
-        session.running(),
-    ):
-        try:
-            with blaming(script):
-                _run(path)
-        except InputError as error:
-            _judge(session, script, error)
+    failure: NumalocError | KeyboardInterrupt | None = None
+    try:
+        with (
+            patch.object(sys, "argv", [script, *arguments]),
+            patch.object(sys, "path", [str(path.parent), *sys.path]),
+            chdir(Path.cwd()),
+            _terminated_like_interrupted(),
+            session.running(),
+        ):
+            try:
+                with blaming(script):
+                    _run(path)
+            except InputError as error:
+                _judge(session, path, error)
+    except (NumalocError, KeyboardInterrupt) as error:
+        if not session.trace(script).dispatches:
+            raise
+        failure = error
+        cause = "it was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+        session.warn(f"the trace has only the launches before {script} stopped: {_brief(cause)}")
     trace = session.trace(script)
     if trace.dispatches:
-        return trace
+        return ScriptRun(trace, failure)
     if session.launched:
         raise InputError(
             f"no launch of {script} was kept. It launched {', '.join(session.launched)}; check "
@@ -51,13 +72,40 @@ def _run(path: Path) -> None:
             raise
 
 
-def _judge(session: Session, script: str, error: InputError) -> None:
+@contextmanager
+def _terminated_like_interrupted() -> Iterator[None]:
+    """`timeout` and batch systems end a job with SIGTERM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _brief(text: str) -> str:
+    return textwrap.shorten(text, 400).rstrip(":.")
+
+
+def _judge(session: Session, path: Path, error: InputError) -> None:
     """A script's check of outputs that were not computed is bound to fail, and is forgiven."""
     if session.failure is not None:
         raise session.failure from None
-    if not session.host.has_read_unknown:
-        raise error
-    message = f"{textwrap.shorten(str(error), len(script) + 160).rstrip(':.')}. {_WAY_OUT}"
-    if not isinstance(error.__cause__, AssertionError | SystemExit):
-        raise InputError(message) from error
-    session.warn(f"{message}. The script stopped there, so any later launches are missing")
+    cause, message = error.__cause__ or error, str(error)
+    frames = traceback.extract_tb(cause.__traceback__)
+    last = next((f for f in reversed(frames) if _OUR_FOLDER not in Path(f.filename).parents), None)
+    if last and Path(last.filename) != path and Path(last.filename).is_file():
+        message += f" (raised at {last.filename}, line {last.lineno})"
+    # Values that are meaningless can fail a check, or a sum or an index that is made from them.
+    is_check = isinstance(cause, AssertionError | SystemExit)
+    if session.has_read_unknown and is_check:
+        session.warn(
+            f"{_brief(message)}. {_WAY_OUT}. The script stopped there, so any later launches are "
+            "missing"
+        )
+        return
+    if session.has_read_unknown and isinstance(cause, ArithmeticError | IndexError | ValueError):
+        message = f"{message.rstrip(':.')}. {_WAY_OUT}"
+    raise type(error)(message) from cause

@@ -8,6 +8,7 @@ import inspect
 import traceback
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from types import CodeType
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from numaloc.errors import InputError, NumalocError
-from numaloc.sources.torch.device import extent_of
+from numaloc.sources.torch.tensors import extent_of
 from numaloc.sources.triton.internals.compiled import Compiled
 from numaloc.sources.triton.internals.interpreter import KERNEL_MARK, interpreting
 from numaloc.sources.triton.ir import Op, Position
@@ -90,6 +91,13 @@ class _Watcher:
         self._real_addresses = bool(self._memory.pointees) or any(
             op.name in POINTER_CASTS for op in flow.ops
         )
+        # The interpreter cannot start again, so it does not follow pointers out of real tensors.
+        self._sites = {
+            op: replace(site, origin=None)
+            if site.origin and site.origin.native != site.origin.base
+            else site
+            for op, site in recorder.sites.items()
+        }
         self._steps = {op: self._steps_around(op) for op in flow.accesses}
 
     def _steps_around(self, access: Op) -> tuple[list[Op], list[Op]]:
@@ -130,14 +138,18 @@ class _Watcher:
             self._turns[match] += 1
             for before in self._steps[op][0]:
                 self._recorder.log_steps(before, self.workgroup)
-            self._log(self._recorder.sites[op], addresses, mask)
+            self._log(self._sites[op], addresses, mask)
             for before in self._steps[op][1]:
                 self._recorder.log_steps(before, self.workgroup)
 
         self._outside[:] = 0
         host = np.full(addresses.size, self._outside.ctypes.data, np.uint64)
+        if sum(len(offsets) for _, _, offsets in parts) < addresses.size:  # it may have found more
+            parts = list(self._memory.split(addresses.reshape(-1), size))
         for buffer, which, offsets in parts:
-            host[which] = offsets + buffer.contents.ctypes.data
+            host[which] = (
+                offsets + buffer.contents(for_writing=operation != Operation.READ).ctypes.data
+            )
         return host.reshape(addresses.shape)
 
     def _log(self, site: Site, addresses: Array, mask: Array | None) -> None:
@@ -158,7 +170,7 @@ class _Watcher:
         spans = [_lines(*call) for call in stack]
         found = tuple(
             op
-            for op, site in self._recorder.sites.items()
+            for op, site in self._sites.items()
             if (site.operation, site.shape or (1,), site.issue.element_bytes)
             == (operation, shape, size)
             and all(at.line in span for at, span in zip(op.location, spans, strict=False))

@@ -80,7 +80,7 @@ class WorkloadBuilder:
             shape=shape,
             strides=tuple(strides),
         )
-        check_limit(self._allocator.reserved_bytes, MAX_TENSOR_BYTES, "bytes of tensors")
+        check_limit(self._allocator.spanned_bytes, MAX_TENSOR_BYTES, "bytes of tensors")
         self._names.add(name)
         return Tensor(
             operand, shape, tuple(each * element_bytes for each in strides), element_bytes

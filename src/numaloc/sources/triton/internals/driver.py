@@ -14,6 +14,7 @@ def gpu_target(target: Target) -> Any:
 
 
 def stand_in_driver(target: Target) -> Any:
+    """Its class is its own, and can stand where Triton keeps the class of a backend's driver."""
     import torch  # not above, since a remap is compiled without it
 
     properties = {
@@ -24,14 +25,19 @@ def stand_in_driver(target: Target) -> Any:
         "warpSize": target.lanes_per_wave,
         "arch": target.name,
     }
-    return SimpleNamespace(
-        utils=SimpleNamespace(get_device_properties=lambda device: dict(properties)),
-        get_current_target=lambda: gpu_target(target),
-        get_current_device=lambda: 0,
-        set_current_device=lambda device: None,
-        get_current_stream=lambda device=None: 0,
-        get_device_capability=lambda device=None: target.capability,
-        get_active_torch_device=lambda: torch.device("cuda", 0),
-        get_device_interface=lambda: torch.cuda,
-        get_benchmarker=lambda: triton.testing.do_bench,
-    )
+    functions: dict[str, Any] = {
+        "is_active": lambda: True,
+        "get_current_target": lambda: gpu_target(target),
+        "get_current_device": lambda: 0,
+        "set_current_device": lambda device: None,
+        "get_current_stream": lambda device=None: 0,
+        "get_device_capability": lambda device=None: target.capability,
+        "get_active_torch_device": lambda: torch.device("cuda", 0),
+        "get_device_interface": lambda: torch.cuda,
+        "get_benchmarker": lambda: triton.testing.do_bench,
+        "get_empty_cache_for_benchmark": lambda: torch.empty(0, device="cuda"),
+        "clear_cache": lambda cache: None,
+    }
+    members: dict[str, Any] = {name: staticmethod(each) for name, each in functions.items()}
+    members["utils"] = SimpleNamespace(get_device_properties=lambda device: dict(properties))
+    return type("StandInDriver", (), members)()

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import triton
 import triton.language as tl
 from triton import knobs
+from triton.backends import Backend, backends
 from triton.compiler import CompiledKernel
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import driver
@@ -26,7 +27,7 @@ from numaloc.sources.triton.internals.driver import stand_in_driver
 VERSION = triton.__version__
 BENCHMARKERS = [each for name, each in vars(triton.testing).items() if name.startswith("do_bench")]
 REPORT = triton.testing.Mark
-CHECKERS = [(triton.testing, "assert_close")]
+TESTING = triton.testing
 UNUSABLE_CONFIG = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 
 
@@ -81,7 +82,12 @@ def intercepting(
         replace(CompiledKernel, "run", property(launcher))
         replace(Autotuner, "run", autotune)
         if not has_gpu:
-            replace(driver, "_active", stand_in_driver(target))
+            replace(driver, "_active", stand_in := stand_in_driver(target))
+            replace(driver, "_default", stand_in)
+            # Inductor's kernels look for the backend that has a GPU, and install its driver.
+            name = "amd" if target.backend == "hip" else "nvidia"
+            backend = Backend(backends[name].compiler, type(stand_in))
+            stack.enter_context(patch.dict(backends, {name: backend}))
             replace(JITFunction, "run", run_with_own_cache)
             replace(CompiledKernel, "_init_handles", lambda kernel: _load(kernel, target))
         yield
@@ -93,4 +99,4 @@ def _load(kernel: Compiled, target: Target) -> None:
     if not hasattr(kernel, "n_regs"):
         binary = binary_of(kernel)
         kernel.n_regs, kernel.n_max_threads = binary.registers_per_lane, 1024
-        kernel.n_spills = 0
+        kernel.n_spills = binary.spill_bytes_per_lane // 4
