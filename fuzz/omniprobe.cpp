@@ -5,6 +5,8 @@
 
 namespace {
 
+constexpr numaloc::NamedRange kNamed[] = {{4, 4096}, {0x7f0f'8000'0040, 0x7f10'0000'0040}};
+
 using namespace numaloc;
 using namespace numaloc::omniprobe;
 
@@ -26,7 +28,7 @@ std::string outcome(Log log) {
     all += " " + std::to_string(key.first) + key.second;
     if (!recording) continue;
     try {
-      const Assembly assembly = assemble(std::move(*recording), {}, progress);
+      const Assembly assembly = assemble(std::move(*recording), {true, {}, kNamed}, progress);
       if (assembly.program) all += fuzz::fingerprint(*assembly.program);
     } catch (const InputError& error) {
       all += error.what();

@@ -75,6 +75,19 @@ def nvbit() -> list[str]:
         *(launch_line(a) + record_line(b) for a, b in [(None, None), (1, 0), (0, 0), (2, 3)]),
         record_line(0, [16], "LDGSTS.128") + record_line(0, [GLOBAL], "LDGSTS.128"),
         launch_line(None) + edited + edited.replace("LDG", "STS") + edited.replace("LDG", "ST"),
+        "".join(f"{rank}: {line}" for line in (launch_line(0), record_line(0)) for rank in "01"),
+        "\x1b[36m[1,0]<stdout>:12:00:01 rank=3 cta=(1, 0, 0) warp_id=200 launch_id=1 LDG size=8 "
+        "mask=0x5 addrs: [0x7f1000000000, 0x7f1000000010] values: 1 2 - kernel name k<3 - 1>()\n",
+    ]
+
+
+def cutracer() -> list[str]:
+    record = nvidia.cutracer_record
+    metadata = nvidia.cutracer_metadata("@P0 LDG.E R2, [R2] ;", "LDGSTS.E ;", "UTMALDG.2D ;")
+    return [
+        metadata + record(0) + record(0, x=1, active_mask="0x1") + record(1, [16]) + record(1),
+        metadata + record(0, type="mem_value_trace", values=[[1]]) + record(2, type="tma_trace"),
+        record(0, sass="STG.E.64 ;", type="mem_trace") + record(0, sass="ST ;", trace_index=0),
     ]
 
 
@@ -83,7 +96,7 @@ def nloc() -> list[bytes]:
 
 
 def main(root: Path) -> None:
-    for target in (omniprobe, accelsim, nvbit, nloc):
+    for target in (omniprobe, accelsim, nvbit, cutracer, nloc):
         folder = root / target.__name__
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(target()):

@@ -1,6 +1,7 @@
 #include "bindings/arrays.hpp"
 #include "bindings/buffers.hpp"
 #include "readers/accelsim/reader.hpp"
+#include "readers/cutracer/reader.hpp"
 #include "readers/nvbit/reader.hpp"
 
 namespace numaloc {
@@ -43,6 +44,7 @@ void register_nvidia(py::module_ module) {
       .def_readonly("dropped_lanes", &ParsedDispatch::dropped_lanes)
       .def_readonly("caveats", &ParsedDispatch::caveats);
   register_reader<accelsim::Reader>(module, "AccelSimReader");
+  register_reader<cutracer::Reader>(module, "CuTracerReader");
   register_reader<nvbit::Reader>(module, "NvbitReader");
 }
 

@@ -7,6 +7,11 @@ namespace {
 
 using namespace py::literals;
 
+// Converted once, for all of a trace's dispatches.
+struct Named {
+  std::vector<NamedRange> ranges;
+};
+
 Recording record_columns(const Array<Address>& addresses, const Array<int64_t>& offsets,
                          const std::array<Array<uint32_t>, 8>& columns, bool filter_lanes) {
   const auto column = [&](size_t at) {
@@ -25,11 +30,16 @@ Recording record_columns(const Array<Address>& addresses, const Array<int64_t>& 
 void register_recording(py::module_ module) {
   module.attr("DROP_REASONS") = py::make_tuple("lds", "scratch", "below_4gb", "outside", "phantom");
 
+  py::class_<Named>(module, "NamedRanges").def(py::init<std::vector<NamedRange>>());
+
   py::class_<Assembly>(module, "Assembly")
       .def("take_program", [](Assembly& assembly) { return std::exchange(assembly.program, {}); })
       .def_readonly("dropped_lanes", &Assembly::dropped_lanes)
       .def_readonly("waves_per_workgroup", &Assembly::waves_per_workgroup)
-      .def_readonly("doubtful_phantom_records", &Assembly::doubtful_phantom_records)
+      .def_property_readonly("doubtful_kept_records",
+                             [](const Assembly& each) { return each.doubts.kept_records; })
+      .def_property_readonly("doubtful_dropped_lanes",
+                             [](const Assembly& each) { return each.doubts.dropped_lanes; })
       .def_readonly("waves", &Assembly::waves)
       .def_readonly("restarted_waves", &Assembly::restarted_waves)
       .def_readonly("wrapped_axis", &Assembly::wrapped_axis);
@@ -46,11 +56,13 @@ void register_recording(py::module_ module) {
           py::call_guard<py::gil_scoped_release>())
       .def(
           "assemble",
-          [](Recording& recording, bool drop_phantoms, std::optional<Grid> grid,
+          [](Recording& recording, bool filter_lanes, std::optional<Grid> grid, const Named& named,
              Progress& progress) {
-            return assemble(std::exchange(recording, {}), {drop_phantoms, grid}, progress);
+            return assemble(std::exchange(recording, {}), {filter_lanes, grid, named.ranges},
+                            progress);
           },
-          "drop_phantoms"_a, "grid"_a, "progress"_a, py::call_guard<py::gil_scoped_release>());
+          "filter_lanes"_a, "grid"_a, "named"_a, "progress"_a,
+          py::call_guard<py::gil_scoped_release>());
 }
 
 }  // namespace numaloc

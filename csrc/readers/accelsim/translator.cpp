@@ -61,7 +61,11 @@ void Translator::execute(Line& line) {
       if (warp.exited_lanes >= warp.lanes) retire();
       return;
     case Role::kMatrix:
-      flops_ += opcode.flops;
+      flops_ += uint64_t{opcode.flops} * opcode.sms;
+      sass::count(builder_.caveats,
+                  "assumed that a UTC*MMA instruction is 128 x 128 for each SM, as the trace does "
+                  "not hold its shape, so FLOPs and times are estimates",
+                  opcode.matrix_kind == MatrixKind::kAsync);
       return add_matrix_work(opcode, warp.work);
     case Role::kLocal:
       ++warp.work.vector_instructions;

@@ -3,107 +3,131 @@
 #include <algorithm>
 #include <utility>
 
-#include "readers/sass/words.hpp"
+#include "readers/text.hpp"
 
 namespace numaloc::nvbit {
 namespace {
 
-using sass::Role;
-
-constexpr std::string_view kMark = "MEMTRACE: CTX ";
-constexpr Address kMaxSharedBytes = 256 << 10;
-
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
-
-// The tool's part of a line, which the application may have begun. Empty if there is none.
-std::string_view tool_output(std::string_view line) {
-  if (line.starts_with(kMark) || line.starts_with("CTA ")) return line;
-  size_t start = line.find(kMark);
-  if (start == line.npos && contains(line, " - warp ")) start = line.find("CTA ");
-  if (start == line.npos && contains(line, " - grid size ")) start = line.find("Kernel ");
-  return start == line.npos ? std::string_view() : line.substr(start);
-}
+// More processes than ever share a log; it only keeps a search short on odd input.
+constexpr size_t kMaxNamesakes = 4096;
 
 }  // namespace
 
 void Reader::feed(std::string_view text) {
-  for (std::string_view line; take_line(text, line);) {
+  for (std::string_view each; take_line(text, each);) {
     ++line_number_;
-    if (const char* fault = read_line(line)) damage.note(line_number_, fault);
+    Line line = parse_line(each);
+    if (const char* fault = read(line)) damage.note(line_number_, fault);
   }
-  text = sass::trimmed(tool_output(text));
-  if (text.empty()) return;
+  Line last = parse_line(text);
+  if (last.kind == Line::kOther) return;
   // A number that was cut would still parse, so only a whole address can end a line here.
-  const bool ends_whole = text.size() - text.rfind(" 0x") == 1 + kPaddedBytes;
-  if (!ends_whole || read_line(text)) damage.note(++line_number_, "it is cut short");
+  if (!ends_whole(text) || read(last)) damage.note(++line_number_, "it is cut short");
 }
 
 std::vector<sass::ParsedDispatch> Reader::finish() {
   const uint64_t excess = launch_id_excess_.value_or(first_launch_id_ == 1);
-  std::vector<sass::ParsedDispatch> launches;
+  std::vector<sass::ParsedDispatch> dispatches;
   for (Entry& entry : entries_) {
     if (!entry.claimed) {
       entry.header.id -= std::min(excess, entry.header.id);
-      if (wants_(entry.header.id, entry.header.kernel))
-        entry.accesses = std::make_unique<Accesses>();
+      if (!wants_(entry.header.id, entry.header.kernel)) continue;
+      entry.records = std::make_unique<sass::WarpRecords>();
+      entry.records->builder.header = entry.header;
     }
-    if (!entry.accesses) continue;
-    sass::DispatchBuilder& builder = entry.accesses->builder;
-    builder.header = entry.header;
-    sass::count(builder.caveats,
-                "launches have no LAUNCH line, so their names and grids are unknown",
-                !entry.announced);
-    launches.push_back(std::move(builder).finish({.grid = {}, .assume_waits = true}));
-    entry.accesses.reset();
+    if (!entry.records) continue;
+    sass::Counts& caveats = entry.records->builder.caveats;
+    sass::count(caveats, "launches have no LAUNCH line, so their names and grids are unknown",
+                !entry.announced && !entry.header.grid);
+    sass::count(caveats,
+                "launches have records with no grid_launch_id, which are taken to belong to the "
+                "latest launch, though a record may come late",
+                entry.lacks_ids && (launches_have_ids_ || !entry.announced));
+    sass::count(caveats, "launches have records with no warp, so a thread block runs as one warp",
+                entry.lacks_warps);
+    sass::count(caveats,
+                "launches are announced twice before their records come, so several processes seem "
+                "to share the log and their records are merged; label each rank's lines, as "
+                "`srun --label` does",
+                entry.claimed && entry.namesake && !entry.namesake->claimed);
+    dispatches.push_back(std::move(*std::exchange(entry.records, {})).finish());
   }
-  return launches;
+  return dispatches;
 }
 
-const char* Reader::read_line(std::string_view text) {
-  text = tool_output(text);
-  if (text.empty()) return nullptr;
-  if (text.starts_with("Kernel ")) return read_launch(text);
-  if (text.starts_with("CTA ")) return contains(text, " - warp ") ? read_record(text) : nullptr;
-  // Verbose messages put a comma after the context.
-  std::string_view rest = text.substr(kMark.size());
-  if (sass::take_word(rest).ends_with(',')) return nullptr;
-  return rest.starts_with("- LAUNCH") ? read_launch(text) : read_record(text);
+const char* Reader::read(Line& line) {
+  if (line.kind == Line::kOther) return nullptr;
+  return line.kind == Line::kLaunch ? read_launch(line) : read_record(line);
 }
 
-const char* Reader::read_launch(std::string_view text) {
-  DispatchKey launch;
-  sass::Header header;
-  const char* fault = parse_launch(text, launch, header);
+const char* Reader::read_launch(Line& line) {
+  Process& process = process_of(line);
+  const uint64_t next_id = process.current_id ? *process.current_id + 1 : 0;
   // Even a damaged line ends the launch before it, where records carry no id.
-  if (text.starts_with("Kernel ")) launch.id = unnumbered_launches_++;
-  if (fault) return fault;
+  process.current_id = line.fault ? next_id : line.id.value_or(next_id);
+  if (line.fault) return line.fault;
 
-  header.id = latest_launch_id_ = *launch.id;
-  const Key key = {launch.context, header.id};
-  if (by_launch_id_.contains(key)) {  // another run, appended to the same file
-    by_launch_id_.clear();
-    by_record_id_.clear();
+  launches_have_ids_ |= line.id.has_value();
+  const uint64_t id = line.header.id = latest_launch_id_ = *process.current_id;
+  if (!first_launch_id_) first_launch_id_ = id;
+  Entry& entry = add_entry(line);
+  entry.announced = true;
+  const Key key = {line.context, id};
+  if (const auto found = process.by_launch_id.find(key); found != process.by_launch_id.end()) {
+    // Another run, appended to the same file.
+    entry.namesake = found->second;
+    process.by_launch_id.clear();
+    process.by_record_id.clear();
   }
-  if (!first_launch_id_) first_launch_id_ = header.id;
-  Entry& entry = add_entry();
-  entry = {.header = std::move(header), .announced = true};
-  by_launch_id_[key] = &entry;
+  process.by_launch_id[key] = &entry;
+  unclaimed_.emplace(id, &entry);
   return nullptr;
 }
 
-Reader::Entry& Reader::add_entry() {
-  sass::check_dispatch_count(entries_.size() + 1);
-  return entries_.emplace_back();
+const char* Reader::read_record(Line& line) {
+  if (line.fault) return line.fault;
+  Entry& entry = entry_of(line);
+  if (!entry.records) return nullptr;
+  entry.lacks_ids |= !line.id;
+  entry.lacks_warps |= !line.has_warp;
+  sass::Lanes lanes;
+  if (const char* fault = parse_lanes(line, lanes)) return fault;
+  return entry.records->add(line.record, lanes);
 }
 
-Reader::Entry& Reader::entry_of(const DispatchKey& launch) {
-  if (!launch.id) {
-    // Records ahead of any Kernel line form a launch of their own.
-    unnumbered_launches_ = std::max<uint64_t>(unnumbered_launches_, 1);
-    launch_id_excess_ = 0;
+Reader::Entry& Reader::add_entry(Line& line) {
+  sass::check_dispatch_count(entries_.size() + 1);
+  return entries_.emplace_back(Entry{std::move(line.header), line.process, line.context});
+}
+
+// A launcher labels every line. So a new label among bare records is the application's own text.
+Reader::Process& Reader::process_of(const Line& line) {
+  if (const auto known = processes_.find(line.process); known != processes_.end()) {
+    return known->second;
   }
-  const uint64_t id = launch.id.value_or(unnumbered_launches_ - 1);
-  Entry*& entry = by_record_id_[{launch.context, id}];
+  const auto bare = processes_.find("");
+  const bool is_stray = bare != processes_.end() && !bare->second.by_record_id.empty();
+  return is_stray ? bare->second : processes_[line.process];
+}
+
+uint64_t Reader::assume_id(Process& process, const Line& record) {
+  launch_id_excess_ = 0;
+  if (!process.by_launch_id.empty()) return *process.current_id;
+  if (first_launch_id_) return process.current_id.emplace(latest_launch_id_);
+  // With no LAUNCH lines, only a change of name shows a new launch.
+  if (!process.current_id) {
+    process.current_id = 0;
+  } else if (record.has_name && record.header.kernel != process.current_name) {
+    ++*process.current_id;
+  }
+  if (record.has_name) process.current_name = record.header.kernel;
+  return *process.current_id;
+}
+
+Reader::Entry& Reader::entry_of(Line& record) {
+  Process& process = process_of(record);
+  const uint64_t id = record.id ? *record.id : assume_id(process, record);
+  Entry*& entry = process.by_record_id[{record.context, id}];
   if (entry) return *entry;
 
   if (!launch_id_excess_ && first_launch_id_) {
@@ -113,80 +137,30 @@ Reader::Entry& Reader::entry_of(const DispatchKey& launch) {
                                      : id < latest_launch_id_ && first_launch_id_ > 0;
     launch_id_excess_ = counts_from_one;
   }
-  const auto announced = by_launch_id_.find({launch.context, id + launch_id_excess_.value_or(0)});
-  const bool found = announced != by_launch_id_.end() && !announced->second->claimed;
-  entry = found ? announced->second : &add_entry();
+  entry = claim_announced(record, id + launch_id_excess_.value_or(0));
+  if (!entry) entry = &add_entry(record);
   entry->claimed = true;
   entry->header.id = id;
-  if (wants_(id, entry->header.kernel)) entry->accesses = std::make_unique<Accesses>();
+  if (wants_(id, entry->header.kernel)) {
+    entry->records = std::make_unique<sass::WarpRecords>();
+    entry->records->builder.header = entry->header;
+  }
   return *entry;
 }
 
-const char* Reader::read_record(std::string_view text) {
-  Record record;
-  if (const char* fault = parse_record(text, record)) return fault;
-  const Entry& entry = entry_of(record.launch);
-  if (!entry.accesses) return nullptr;
-  if (!entry.header.holds(record.block)) return "its thread block is outside the launch's grid";
-  Lanes lanes;
-  if (const char* fault = parse_lanes(record.addresses, lanes)) return fault;
-  add(*entry.accesses, record, classify(record.opcode), lanes);
+// The latest that fits. An edited tool may give the rank or the context on one kind of line only.
+Reader::Entry* Reader::claim_announced(const Line& record, uint64_t id) {
+  auto [first, at] = unclaimed_.equal_range(id);
+  for (size_t tried = 0; at != first && tried < kMaxNamesakes; ++tried) {
+    Entry* entry = (--at)->second;
+    if ((entry->context == record.context || entry->context == 0 || record.context == 0) &&
+        (entry->process.starts_with(record.process) ||
+         record.process.starts_with(entry->process))) {
+      unclaimed_.erase(at);
+      return entry;
+    }
+  }
   return nullptr;
-}
-
-const sass::Opcode& Reader::classify(std::string_view name) {
-  auto found = opcodes_.find(name);
-  if (found == opcodes_.end()) found = opcodes_.emplace(name, sass::classify(name)).first;
-  return found->second;
-}
-
-// A block's warps are numbered as they first appear.
-Reader::Warp& Reader::warp_of(Accesses& accesses, const Record& record) {
-  const auto [x, y, z] = record.block;
-  const uint32_t id = accesses.slots.intern(std::array{x, y, z, record.slot});
-  if (id == accesses.warps.size()) {
-    const uint32_t block = accesses.blocks.intern(std::array{x, y, z, 0u});
-    if (block == accesses.warps_in_block.size()) accesses.warps_in_block.push_back(0);
-    const uint32_t wave = accesses.warps_in_block[block]++;
-    accesses.warps.push_back({accesses.builder.program.stream(record.block, wave)});
-  }
-  return accesses.warps[id];
-}
-
-void Reader::add(Accesses& accesses, const Record& record, const sass::Opcode& opcode,
-                 Lanes& lanes) {
-  sass::DispatchBuilder& builder = accesses.builder;
-  Warp& warp = warp_of(accesses, record);
-  const std::span<Address> active(lanes.begin(), std::remove(lanes.begin(), lanes.end(), 0));
-  if (opcode.role == Role::kAsyncCopy) {
-    // The line for the destination comes first: an offset, or just past the start of a window.
-    const Address first = active.empty() ? 0 : active[0];
-    const bool may_be_shared = first % sass::kWindowBytes < kMaxSharedBytes;
-    if (warp.awaits_copy_source) {
-      warp.awaits_copy_source = first != 0 && first < sass::kSharedOffsetLimit;
-    } else {
-      warp.awaits_copy_source = may_be_shared;
-    }
-    builder.copy_destinations += warp.awaits_copy_source && first != 0;
-    if (warp.awaits_copy_source) return;
-  }
-  if (!opcode.may_be_global()) {
-    // Tiled kernels store what they load to shared memory, and may store nothing else for long.
-    const bool stores = opcode.role == Role::kShared && writes(opcode.operation);
-    if (stores && std::exchange(warp.loads_in_flight, false)) {
-      builder.program.append(warp.stream, {.kind = OpKind::kWait});
-    }
-    return builder.pass_over(opcode, record.opcode, static_cast<uint32_t>(active.size()));
-  }
-  const auto op = builder.access(opcode, 0, record.pc, active);
-  if (!op) return;
-  if (opcode.role == Role::kGeneric && opcode.operation != Operation::kAtomic) {
-    sass::count(builder.caveats,
-                "took generic LD and ST for global, as mem_trace does not say where shared and "
-                "local memory lie");
-  }
-  builder.program.append(warp.stream, *op);
-  warp.loads_in_flight |= reads(opcode.operation);
 }
 
 }  // namespace numaloc::nvbit

@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 
+#include "readers/json_text.hpp"
 #include "readers/limits.hpp"
-#include "readers/omniprobe/json_text.hpp"
 #include "readers/text.hpp"
 
 namespace numaloc::omniprobe {

@@ -4,6 +4,10 @@
 namespace numaloc::omniprobe {
 namespace {
 
+// Padding holds whatever lay in memory, so a type that has any does not compile as plain bytes.
+template <class T>
+constexpr bool kIsPlainBytes = std::has_unique_object_representations_v<T>;
+
 // One description serves both directions. `Archive::raw` moves bytes, and `Archive::kLoads` says
 // whether containers must first be sized.
 template <class Archive>
@@ -14,7 +18,7 @@ struct Transfer : Archive {
   }
 
   template <class T>
-    requires std::is_trivially_copyable_v<T>
+    requires kIsPlainBytes<T>
   void one(T& value) {
     this->raw(&value, sizeof value);
   }
@@ -26,7 +30,7 @@ struct Transfer : Archive {
     one(size);
     items.resize(size);
     using Item = typename T::value_type;
-    if constexpr (std::is_trivially_copyable_v<Item>) {
+    if constexpr (kIsPlainBytes<Item>) {
       if (size > 0) this->raw(items.data(), size * sizeof(Item));
     } else {
       for (Item& item : items) one(item);
@@ -39,7 +43,6 @@ struct Transfer : Archive {
   }
 
   template <class T>
-    requires(!std::is_trivially_copyable_v<std::optional<T>>)
   void one(std::optional<T>& maybe) {
     bool present = maybe.has_value();
     one(present);
@@ -59,7 +62,7 @@ struct Transfer : Archive {
 
   void one(Recording& all) {
     (*this)(all.sites, all.shapes, all.site_shapes, all.waves, all.histories, all.blocks,
-            all.dropped_lanes, all.waves_per_workgroup);
+            all.dropped_lanes, all.waves_per_workgroup, all.has_stray_lanes);
   }
 
   void one(Log& log) {

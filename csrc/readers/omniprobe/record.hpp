@@ -18,7 +18,8 @@ struct Fields {
   uint32_t active_lanes = 0;  // 0 where not stated
   uint32_t operation = 0;     // an Operation, or 0 where not stated
   uint32_t num_lanes = 0;     // addresses listed; the JSON line of a CSV pair has none
-  uint32_t has_dispatch = 0;  // the earliest JSON names neither kernel nor dispatch
+  // The earliest JSON names neither kernel nor dispatch. So wide that the struct has no padding.
+  uint64_t has_dispatch = 0;
 };
 
 struct Record : Fields {

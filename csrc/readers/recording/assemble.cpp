@@ -108,7 +108,10 @@ std::vector<Op> add_sites_and_tiles(const Recording& recording,
 
 Assembly assemble(Recording recording, const AssemblyOptions& options, Progress& progress) {
   Assembly assembly;
-  if (options.drop_phantoms) assembly.doubtful_phantom_records = drop_phantom_lanes(recording);
+  if (options.filter_lanes) {
+    drop_stray_lanes(recording, options.named);
+    assembly.doubts = drop_phantom_lanes(recording, options.named);
+  }
   assembly.dropped_lanes = recording.dropped_lanes;
   assembly.waves_per_workgroup = recording.waves_per_workgroup;
   assembly.waves = recording.histories.size();

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "readers/recording/recording.hpp"
+#include "readers/recording/phantoms.hpp"
 #include "support/progress.hpp"
 
 namespace numaloc {
@@ -12,18 +12,19 @@ struct Assembly {
   std::optional<Program> program;  // none if every lane was dropped
   DroppedLanes dropped_lanes = {};
   uint32_t waves_per_workgroup = 0;
-  uint64_t doubtful_phantom_records = 0;
+  PhantomDoubts doubts;
   uint64_t waves = 0, restarted_waves = 0;
   std::optional<uint32_t>
       wrapped_axis;  // along which 16-bit workgroup indices seem to have wrapped
 };
 
 struct AssemblyOptions {
-  bool drop_phantoms = true;
+  bool filter_lanes = true;
   std::optional<Grid> grid;
+  NamedRanges named;
 };
 
-// Drops phantom lanes, infers widths, assumes waits and finds loops.
+// Drops stray and phantom lanes, infers widths, assumes waits and finds loops.
 Assembly assemble(Recording recording, const AssemblyOptions& options, Progress& progress);
 
 }  // namespace numaloc

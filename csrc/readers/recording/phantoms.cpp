@@ -13,6 +13,8 @@ constexpr Address kDrop = Address{1} << 31;
 constexpr Address kRegionHoleBytes = Address{256} << 20;
 // The same for a base known only from whole records, which are weaker evidence.
 constexpr Address kTensorHoleBytes = Address{2} << 20;
+// A masked lane stays active, so its record has a whole wave's lanes.
+constexpr uint32_t kSmallestWaveLanes = 32;
 
 enum class Kind {
   kPlain,
@@ -24,7 +26,7 @@ struct ShapeFacts {
   Kind kind = Kind::kPlain;
   LaneBounds bounds;
   int64_t second_lowest = 0;
-  uint32_t lowest_lanes = 0;
+  uint32_t lanes = 0, lowest_lanes = 0;
 };
 
 template <class Visit>
@@ -44,6 +46,7 @@ ShapeFacts examine(std::span<const Run> shape) {
   if (span != 0 && (span < kDrop || span >= 2 * kDrop)) return facts;
   facts.second_lowest = highest;
   for_each_offset(shape, [&](int64_t offset) {
+    ++facts.lanes;
     facts.lowest_lanes += offset == lowest;
     if (offset != lowest) facts.second_lowest = std::min(facts.second_lowest, offset);
   });
@@ -82,7 +85,8 @@ auto first_reaching(const std::vector<Region>& regions, Address address) {
   return std::ranges::lower_bound(regions, address, {}, &Region::high);
 }
 
-void sort_distinct(std::vector<Address>& addresses) {
+template <class T>
+void sort_distinct(std::vector<T>& addresses) {
   std::ranges::sort(addresses);
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
 }
@@ -95,10 +99,15 @@ void note(std::vector<Address>& addresses, Address address) {
 struct SiteSurvey {
   void add(const ShapeFacts& shape, Address first_lane) {
     const Address lowest = shifted(first_lane, shape.bounds.lowest);
+    const Address start =
+        shape.kind == Kind::kSplit ? shifted(first_lane, shape.second_lowest) : lowest;
+    note(starts, start);
     if (shape.kind == Kind::kLone) return note(lone, lowest);
-    if (shape.kind == Kind::kSplit) note(split_off, lowest);
-    real.push_back({shape.kind == Kind::kSplit ? shifted(first_lane, shape.second_lowest) : lowest,
-                    shifted(first_lane, shape.bounds.highest)});
+    if (shape.kind == Kind::kSplit) {
+      note(split_off, lowest);
+      splits.emplace_back(lowest, start);
+    }
+    real.push_back({start, shifted(first_lane, shape.bounds.highest)});
   }
 
   void judge_split_records() {
@@ -147,30 +156,89 @@ struct SiteSurvey {
            (regions.size() == 2 && region.low == region.high && base <= tensor->high);
   }
 
+  // Adds those of its phantoms that chance is unlikely to explain: a record starts near the base,
+  // or the address comes back beside other lanes.
+  void find_confirmed(std::vector<Address>& confirmed) {
+    sort_distinct(starts);
+    sort_distinct(splits);
+    for (const Address address : phantoms) {
+      const auto near = std::ranges::lower_bound(starts, address + kDrop - kTensorHoleBytes);
+      const auto beside = std::ranges::equal_range(splits, address, {}, &Split::first);
+      if ((near != starts.end() && *near < address + kDrop + kTensorHoleBytes) ||
+          beside.size() + std::ranges::binary_search(lone, address) > 1) {
+        confirmed.push_back(address);
+      }
+    }
+  }
+
+  using Split = std::pair<Address, Address>;  // a record's lowest address, and its next
+  std::vector<Split> splits;
+  std::vector<Address> starts;  // of each record, without the address that it splits off
   Region extent = {UINT64_MAX, 0};
   bool has_candidates = false;
   std::vector<Region> real;
   std::vector<Address> lone, split_off, phantoms, doubtful;
 };
 
-// Leaves the lanes above the lowest address.
-void trim(Recording& recording, RawAccess& access, const ShapeFacts& facts) {
+// Null if no named operand holds the address.
+const NamedRange* operand_at(NamedRanges named, Address address) {
+  const auto found = std::ranges::upper_bound(named, address, {}, &NamedRange::second);
+  return found != named.end() && found->first <= address ? &*found : nullptr;
+}
+
+// Leaves the lanes that `keeps`, and returns whether there are any.
+template <class Keeps>
+bool trim(Recording& recording, RawAccess& access, Keeps&& keeps) {
   const auto [site, shape] = recording.site_shapes.items[access.site_shape];
   Address lanes[kMaxLanes];
   size_t count = 0;
   for_each_offset(recording.shapes[shape], [&](int64_t offset) {
-    if (offset != facts.bounds.lowest) lanes[count++] = shifted(access.first_lane, offset);
+    if (const Address lane = shifted(access.first_lane, offset); keeps(lane)) lanes[count++] = lane;
   });
+  if (count == 0) return false;
   Run runs[kMaxLanes];
   const std::span<const Run> trimmed(runs, cut_into_runs({lanes, count}, runs));
   access.first_lane = lanes[0];
   access.site_shape =
       recording.site_shapes.intern(SiteShape{site, recording.shapes.intern(trimmed)});
+  return true;
+}
+
+// `keeps` may change the access.
+template <class Keeps>
+void filter_accesses(Recording& recording, Keeps&& keeps) {
+  for (std::vector<RawAccess>& block : recording.blocks) {
+    size_t kept = 0;
+    for (RawAccess access : block) {
+      if (keeps(access)) block[kept++] = access;
+    }
+    block.resize(kept);
+  }
 }
 
 }  // namespace
 
-uint64_t drop_phantom_lanes(Recording& recording) {
+void drop_stray_lanes(Recording& recording, NamedRanges named) {
+  if (!recording.has_stray_lanes) return;
+  std::vector<LaneBounds> bounds;
+  for (const SiteShape& each : recording.site_shapes.items) {
+    bounds.push_back(lane_bounds(recording.shapes[each.shape]));
+  }
+  filter_accesses(recording, [&](RawAccess& access) {
+    const auto [lowest, highest] = bounds[access.site_shape];
+    if (is_global(shifted(access.first_lane, lowest)) &&
+        is_global(shifted(access.first_lane, highest))) {
+      return true;
+    }
+    return trim(recording, access, [&](Address lane) {
+      const bool kept = is_global(lane) || operand_at(named, lane);
+      if (!kept) ++recording.dropped_lanes[why_dropped(lane)];
+      return kept;
+    });
+  });
+}
+
+PhantomDoubts drop_phantom_lanes(Recording& recording, NamedRanges named) {
   std::vector<ShapeFacts> facts;
   std::vector<SiteSurvey> surveys(recording.sites.size());
   for (const auto [site, shape] : recording.site_shapes.items) {
@@ -190,43 +258,48 @@ uint64_t drop_phantom_lanes(Recording& recording) {
     site.extent.low = std::min(site.extent.low, shifted(access.first_lane, bounds.lowest));
     site.extent.high = std::max(site.extent.high, shifted(access.first_lane, bounds.highest));
   });
-  if (std::ranges::none_of(surveys, is_suspect)) return 0;
+  if (std::ranges::none_of(surveys, is_suspect)) return {};
 
   recording.for_each_access([&](const RawAccess& access) {
     SiteSurvey& site = survey_of(access);
     if (is_suspect(site)) site.add(facts[access.site_shape], access.first_lane);
   });
   // A site that is masked throughout shows no real address, but another may share its buffer.
-  std::vector<Address> proven;
+  std::vector<Address> proven, confirmed;
   for (SiteSurvey& site : surveys) {
     site.judge_split_records();
     proven.insert(proven.end(), site.phantoms.begin(), site.phantoms.end());
     site.judge_lone_records();
+    site.find_confirmed(confirmed);
   }
   sort_distinct(proven);
+  sort_distinct(confirmed);
 
-  uint64_t doubtful_records = 0;
-  for (std::vector<RawAccess>& block : recording.blocks) {
-    size_t kept = 0;
-    for (RawAccess access : block) {
-      const ShapeFacts& shape = facts[access.site_shape];
-      if (shape.kind != Kind::kPlain) {
-        const Address lowest = shifted(access.first_lane, shape.bounds.lowest);
-        const SiteSurvey& site = survey_of(access);
-        if (std::ranges::binary_search(site.phantoms, lowest) ||
-            std::ranges::binary_search(proven, lowest)) {
-          recording.dropped_lanes[kPhantom] += shape.lowest_lanes;
-          if (shape.kind == Kind::kLone) continue;
-          trim(recording, access, shape);
-        } else {
-          doubtful_records += std::ranges::binary_search(site.doubtful, lowest);
-        }
-      }
-      block[kept++] = access;
+  PhantomDoubts doubts;
+  filter_accesses(recording, [&](RawAccess& access) {
+    const ShapeFacts& shape = facts[access.site_shape];
+    if (shape.kind == Kind::kPlain) return true;
+    const Address lowest = shifted(access.first_lane, shape.bounds.lowest);
+    const auto is_among = [&](const auto& list) {
+      return std::ranges::binary_search(list, lowest);
+    };
+    const SiteSurvey& site = survey_of(access);
+    const bool seems_masked = is_among(site.phantoms) || is_among(proven);
+    if (!seems_masked && !is_among(site.doubtful)) return true;
+
+    const bool is_confirmed = is_among(confirmed);
+    const bool is_wave_like = shape.lowest_lanes > 1 || shape.lanes >= kSmallestWaveLanes;
+    const auto* operand = operand_at(named, lowest);
+    if (operand || !seems_masked || !(is_confirmed || is_wave_like)) {
+      // A tensor that holds the supposed base too is over 2 GB, which no buffer access reaches.
+      doubts.kept_records += !operand || operand->second <= lowest + kDrop;
+      return true;
     }
-    block.resize(kept);
-  }
-  return doubtful_records;
+    recording.dropped_lanes[kPhantom] += shape.lowest_lanes;
+    if (!is_confirmed || !is_wave_like) doubts.dropped_lanes += shape.lowest_lanes;
+    return trim(recording, access, [&](Address lane) { return lane != lowest; });
+  });
+  return doubts;
 }
 
 }  // namespace numaloc

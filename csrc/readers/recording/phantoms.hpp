@@ -6,9 +6,18 @@
 
 namespace numaloc {
 
-// Removes and counts such lanes; docs/formats.md gives the rules. Returns the number of records
-// that were kept whole although they look like this, because the base would be too far from the
-// tensor.
-uint64_t drop_phantom_lanes(Recording& recording);
+// The bytes [first, second) of the operands that the user named, ascending and disjoint.
+using NamedRange = std::pair<Address, Address>;
+using NamedRanges = std::span<const NamedRange>;
+
+struct PhantomDoubts {
+  uint64_t kept_records = 0;   // that look masked, but may be real
+  uint64_t dropped_lanes = 0;  // on little evidence
+};
+
+// Both remove and count lanes, but none that lies in a named operand. docs/formats.md has the
+// rules.
+void drop_stray_lanes(Recording& recording, NamedRanges named);
+PhantomDoubts drop_phantom_lanes(Recording& recording, NamedRanges named);
 
 }  // namespace numaloc

@@ -6,46 +6,25 @@
 namespace numaloc {
 namespace {
 
-constexpr Address kFirstGlobal = Address{1} << 32;
-constexpr Address kEndGlobal = Address{1} << 47;
-// A flat pointer into LDS or scratch is a 32-bit offset from an aperture that the driver fixes.
-constexpr Address kLdsAperture = Address{1} << 48;
-constexpr Address kScratchAperture = Address{1} << 49;
-
 constexpr size_t kMaxBlockRecords = 4096;
 
-bool is_global(Address address) { return kFirstGlobal <= address && address < kEndGlobal; }
-
-DropReason why_dropped(Address address) {
-  switch (address >> 32) {
-    case 0:
-      return kBelow4Gb;
-    case kLdsAperture >> 32:
-      return kLds;
-    case kScratchAperture >> 32:
-      return kScratch;
-    default:
-      return kOutside;
-  }
-}
-
 // The result is `lanes` itself or lies in `kept`.
-std::span<const Address> keep_global(std::span<const Address> lanes, Address* kept,
-                                     DroppedLanes& dropped) {
+std::span<const Address> drop_other_spaces(std::span<const Address> lanes, Address* kept,
+                                           Recording& recording) {
   Address differing = 0;
   for (const Address lane : lanes) differing |= lane ^ lanes[0];
-  // The bounds of all spaces are multiples of 2^32.
-  if (differing >> 32 == 0) {
+  if (differing >> 32 == 0 && !is_stray(lanes[0])) {
     if (is_global(lanes[0])) return lanes;
-    dropped[why_dropped(lanes[0])] += lanes.size();
+    recording.dropped_lanes[why_dropped(lanes[0])] += lanes.size();
     return {};
   }
   size_t count = 0;
   for (const Address lane : lanes) {
-    if (is_global(lane)) {
+    if (is_global(lane) || is_stray(lane)) {
+      recording.has_stray_lanes |= !is_global(lane);
       kept[count++] = lane;
     } else {
-      ++dropped[why_dropped(lane)];
+      ++recording.dropped_lanes[why_dropped(lane)];
     }
   }
   return {kept, count};
@@ -127,7 +106,7 @@ void Recorder::add(Recording& recording, const WaveKey& wave, const SiteKey& sit
   if (last.recording != &recording || last.site != site || (filter_lanes_ && !all_global()) ||
       !last.fits(lanes)) {
     Address kept[kMaxLanes];
-    if (filter_lanes_) lanes = keep_global(lanes, kept, recording.dropped_lanes);
+    if (filter_lanes_) lanes = drop_other_spaces(lanes, kept, recording);
     if (lanes.empty()) return;
     last.learn(recording, site, lanes);
     first_lane = lanes[0];

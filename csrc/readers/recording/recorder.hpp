@@ -12,7 +12,7 @@ namespace numaloc {
 // Recordings must keep their addresses, and outlive this.
 class Recorder {
  public:
-  // With `filter_lanes`, lanes outside AMD's global address space are dropped and counted.
+  // With `filter_lanes`, lanes in AMD's other address spaces are dropped and counted.
   // Without it, addresses must be below kAddressLimit.
   explicit Recorder(bool filter_lanes) : filter_lanes_(filter_lanes) {}
 

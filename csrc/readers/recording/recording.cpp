@@ -13,6 +13,26 @@ std::vector<uint32_t> intern_all(Interner<T>& table, const Interner<T>& later) {
 
 }  // namespace
 
+DropReason why_dropped(Address address) {
+  // A flat pointer into LDS or scratch is a 32-bit offset from an aperture that the driver fixes.
+  constexpr Address kLdsAperture = Address{1} << 48, kScratchAperture = Address{1} << 49;
+  switch (address >> 32) {
+    case 0:
+      return kBelow4Gb;
+    case kLdsAperture >> 32:
+      return kLds;
+    case kScratchAperture >> 32:
+      return kScratch;
+    default:
+      return kOutside;
+  }
+}
+
+bool is_stray(Address address) {
+  if (is_global(address) || address >> 56 != 0) return false;
+  return why_dropped(address) == kBelow4Gb || why_dropped(address) == kOutside;
+}
+
 void Recording::append(Recording&& later) {
   const auto site_ids = intern_all(sites, later.sites);
   const auto shape_ids = intern_all(shapes, later.shapes);
@@ -37,6 +57,7 @@ void Recording::append(Recording&& later) {
     dropped_lanes[reason] += later.dropped_lanes[reason];
   }
   waves_per_workgroup = std::max(waves_per_workgroup, later.waves_per_workgroup);
+  has_stray_lanes |= later.has_stray_lanes;
 }
 
 LaneBounds lane_bounds(std::span<const Run> shape) {

@@ -78,6 +78,14 @@ struct WaveHistory {
 enum DropReason { kLds, kScratch, kBelow4Gb, kOutside, kPhantom, kNumDropReasons };
 using DroppedLanes = std::array<uint64_t, kNumDropReasons>;
 
+// The bounds of all address spaces are multiples of 2^32.
+constexpr bool is_global(Address address) { return address >> 32 != 0 && address >> 47 == 0; }
+// For an address that is not global.
+DropReason why_dropped(Address address);
+// Not global by its address, but neither LDS nor scratch. Such a lane is recorded, and is dropped
+// only when it is known that no named operand holds it.
+bool is_stray(Address address);
+
 struct Recording {
   void append(Recording&& later);
 
@@ -97,6 +105,7 @@ struct Recording {
   std::vector<std::vector<RawAccess>> blocks;
   DroppedLanes dropped_lanes = {};
   uint32_t waves_per_workgroup = 0;  // counts waves with nothing but dropped lanes too
+  bool has_stray_lanes = false;      // see is_stray
 };
 
 // Bounds the lane addresses of a shape, both ends included, relative to its first lane.

@@ -1,5 +1,6 @@
 #include "readers/sass/dispatch.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "readers/limits.hpp"
@@ -38,24 +39,33 @@ void check_dispatch_count(size_t dispatches) {
 }
 
 bool take_triple(std::string_view& text, Grid& triple) {
-  return take_integer(text, triple[0]) && take(text, ",") && take_integer(text, triple[1]) &&
-         take(text, ",") && take_integer(text, triple[2]) &&
+  const auto take_comma = [&] { return take(text, ", ") || take(text, ","); };
+  return take_integer(text, triple[0]) && take_comma() && take_integer(text, triple[1]) &&
+         take_comma() && take_integer(text, triple[2]) &&
          (triple[0] | triple[1] | triple[2]) <= INT32_MAX;
 }
 
-bool Header::take_grid(std::string_view& text) {
-  Grid extents;
-  if (!take_triple(text, extents) || volume(extents, uint64_t{1} << 62) == 0) return false;
+bool Header::set_grid(const Grid& extents) {
+  if (std::ranges::max(extents) > INT32_MAX || volume(extents, uint64_t{1} << 62) == 0)
+    return false;
   grid = extents;
   return true;
 }
 
-bool Header::take_block(std::string_view& text) {
-  Grid extents;
-  if (!take_triple(text, extents)) return false;
+bool Header::set_block(const Grid& extents) {
   const uint64_t threads = volume(extents, kMaxWaves * kWarpLanes);
   warps = static_cast<uint32_t>((threads + kWarpLanes - 1) / kWarpLanes);
   return warps > 0;
+}
+
+bool Header::take_grid(std::string_view& text) {
+  Grid extents;
+  return take_triple(text, extents) && set_grid(extents);
+}
+
+bool Header::take_block(std::string_view& text) {
+  Grid extents;
+  return take_triple(text, extents) && set_block(extents);
 }
 
 bool Header::holds(const Grid& block) const {

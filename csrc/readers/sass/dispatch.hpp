@@ -33,7 +33,9 @@ struct Header {
   // Where generic addresses mean shared and local memory.
   Address shared_base = 0, local_base = 0;
 
-  // Each takes "x,y,z", and fails on a size that CUDA does not allow.
+  // Each fails on a size that CUDA does not allow. The last two take "x,y,z".
+  bool set_grid(const Grid& extents);
+  bool set_block(const Grid& extents);
   bool take_grid(std::string_view& text);
   bool take_block(std::string_view& text);
   bool holds(const Grid& block) const;

@@ -44,6 +44,7 @@ const std::unordered_map<std::string_view, Opcode>& known_opcodes() {
     add("LDGDEPBAR", {Role::kCommitCopies});
     add("DEPBAR", {Role::kAwaitCopies});
     add("HMMA IMMA DMMA BMMA QMMA OMMA HGMMA IGMMA BGMMA QGMMA", {Role::kMatrix});
+    add("UTCHMMA UTCIMMA UTCQMMA UTCMXQMMA UTCOMMA", {Role::kMatrix});
     add("BRA BRX JMP JMX CALL CAL RET NOP BSSY BSYNC BREAK BMOV SSY SYNC PBK BRK YIELD "
         "WARPSYNC WARPGROUP MEMBAR FENCE ERRBAR SYNCS ARRIVES S2UR R2UR LDC LDCU CCTL CCTLL QSPC "
         "REPLAY_START REPLAY_END",
@@ -131,6 +132,22 @@ MatrixType matrix_type(std::string_view name, std::string_view suffixes) {
   }
 }
 
+// Blackwell takes a product's shape and types from a descriptor in a register, which no log has.
+// K is always 32 bytes deep, and M and N are assumed to be 128 for each SM.
+void describe_async_product(std::string_view name, std::string_view suffixes, Opcode& opcode) {
+  using enum MatrixType;
+  const char family = name[name.size() - 4];
+  const uint32_t depth = family == 'H' ? 16 : family == 'O' ? 64 : 32;
+  opcode.flops = 2 * 128 * 128 * depth;
+  // Q also takes narrower types, at FP8's rate. H may be FP16, BF16 or TF32.
+  opcode.matrix_type = family == 'I'   ? kInt8
+                       : family == 'Q' ? kFp8
+                       : family == 'O' ? kFp4
+                                       : kUnknown;
+  opcode.matrix_kind = MatrixKind::kAsync;
+  opcode.sms = has_any(suffixes, "2CTA") ? 2 : 1;
+}
+
 // Since Volta, ptxas turns PTX's cache modifiers into scopes: ld.cg and ld.relaxed.gpu are both
 // LDG.STRONG.GPU. Acquire and release are fences beside it, so a strong access has no known
 // ordering. Older chips spell the modifiers as PTX does.
@@ -185,6 +202,12 @@ bool is_opcode(std::string_view text) {
   });
 }
 
+bool accesses_memory(std::string_view text) {
+  const auto known = known_opcodes().find(take_until(text, '.'));
+  return known != known_opcodes().end() && Role::kGlobal <= known->second.role &&
+         known->second.role <= Role::kTexture;
+}
+
 Opcode classify(std::string_view text) {
   std::string_view suffixes = text;
   const std::string_view name = take_until(suffixes, '.');
@@ -194,7 +217,9 @@ Opcode classify(std::string_view text) {
 
   Opcode opcode = known->second;
   opcode.width_bytes = name.starts_with('D') ? 8 : width_bytes(suffixes);
-  if (opcode.role == Role::kMatrix) {
+  if (opcode.role == Role::kMatrix && name.starts_with("UTC")) {
+    describe_async_product(name, suffixes, opcode);
+  } else if (opcode.role == Role::kMatrix) {
     opcode.flops = matrix_flops(name, suffixes);
     opcode.matrix_type = matrix_type(name, suffixes);
     opcode.matrix_kind = name.ends_with("GMMA") ? MatrixKind::kWarpgroup : MatrixKind::kWave;

@@ -15,7 +15,7 @@ enum class Role : uint8_t {
   kVector,  // any opcode that is not listed
   kScalar,  // uniform datapath, control flow, constants and cache control
   kMatrix,
-  kGlobal,
+  kGlobal,     // this and the roles up to kTexture access memory
   kGeneric,    // its address decides between global, shared and local memory
   kAsyncCopy,  // LDGSTS: global to shared, logged once for each of the two addresses
   kBulkCopy,   // TMA
@@ -48,6 +48,7 @@ struct Opcode {
   Modifiers modifiers = {};
   MatrixType matrix_type = {};
   MatrixKind matrix_kind = {};
+  uint8_t sms = 1;  // that each do `flops`
 
   bool may_be_global() const {
     return role == Role::kGlobal || role == Role::kGeneric || role == Role::kAsyncCopy;
@@ -59,6 +60,8 @@ struct Opcode {
 bool is_opcode(std::string_view text);
 
 Opcode classify(std::string_view text);
+// Whether it is a load, store, atomic or copy, in any address space.
+bool accesses_memory(std::string_view text);
 
 // For a fact about several instructions, which becomes unknown if they disagree.
 template <class Fact>

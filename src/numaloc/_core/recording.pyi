@@ -9,10 +9,14 @@ from numaloc._core.trace import Program
 
 DROP_REASONS: tuple[str, ...]
 
+class NamedRanges:
+    def __init__(self, ascending: Sequence[tuple[int, int]], /) -> None: ...
+
 class Assembly:
     dropped_lanes: list[int]
     waves_per_workgroup: int
-    doubtful_phantom_records: int
+    doubtful_kept_records: int
+    doubtful_dropped_lanes: int
     waves: int
     restarted_waves: int
     wrapped_axis: int | None
@@ -36,5 +40,9 @@ class Recording:
     def copy(self) -> Recording: ...
     def append(self, later: Recording, /) -> None: ...
     def assemble(
-        self, drop_phantoms: bool, grid: tuple[int, int, int] | None, progress: Progress
+        self,
+        filter_lanes: bool,
+        grid: tuple[int, int, int] | None,
+        named: NamedRanges,
+        progress: Progress,
     ) -> Assembly: ...

@@ -23,7 +23,7 @@ def load_on_cluster(
     source: StrPath, scheduler: str, refine: Refinement, strict: bool, threads: int | None
 ) -> Trace:
     """What `load` gives, read by the workers: a folder by file, and a plain log by byte range."""
-    options = ReadOptions(refine.selection, strict, threads)
+    options = ReadOptions(refine.selection, strict, threads, refine.operands)
     path = Path(source).absolute()
     if os.fspath(source) == "-" or path.is_fifo():
         raise InputError("a cluster's workers cannot read a pipe; name a file that they can see")

@@ -13,7 +13,13 @@ from numaloc._core.readers import MAX_DISPATCHES
 from numaloc._core.recording import Recording
 from numaloc.errors import InputError, LimitError
 from numaloc.support.files import StrPath
-from numaloc.trace.assembly import UNKNOWN_KERNEL, RecordedDispatch, assemble_all, to_dispatch
+from numaloc.trace.assembly import (
+    UNKNOWN_KERNEL,
+    RecordedDispatch,
+    assemble_all,
+    doubts_of,
+    to_dispatch,
+)
 from numaloc.trace.columns import lanes_and_offsets, operation_codes, record_column, whole_numbers
 from numaloc.trace.model import Operand, Trace
 from numaloc.trace.refinement import Refinement
@@ -127,7 +133,7 @@ class TraceBuilder:
             recorded = [
                 RecordedDispatch(id, at.kernel, at.recording.copy(), at.grid) for id, at in pending
             ]
-        assemblies = assemble_all(recorded, self._filter_lanes, threads)
+        assemblies = assemble_all(recorded, self._filter_lanes, refine.operands, threads)
         dispatches = tuple(
             replace(dispatch, flops=known.flops)
             for (_, known), each, assembly in zip(pending, recorded, assemblies, strict=True)
@@ -135,7 +141,8 @@ class TraceBuilder:
         )
         if not dispatches:
             raise InputError("the TraceBuilder holds no access to global memory; add some first")
-        return refine(Trace(dispatches, "TraceBuilder"))
+        doubts = dict.fromkeys(doubt for each in assemblies for doubt in doubts_of(each))
+        return refine(Trace(dispatches, "TraceBuilder", tuple(doubts)))
 
     def _open(self, ids: Iterable[int]) -> None:
         new = [id for id in ids if id not in self._pending]

@@ -26,17 +26,17 @@ class Refinement:
         self.selection = Selection(_dispatch_ids(dispatch), kernel)
         self._widths = [] if width is None else parse_widths(width)
         if isinstance(operands, str | os.PathLike):
-            self._operands = checked_operands(read_operands(operands), os.fspath(operands))
+            self.operands = checked_operands(read_operands(operands), os.fspath(operands))
         else:
-            self._operands = checked_operands(operands or (), "operands")
+            self.operands = checked_operands(operands or (), "operands")
 
     def __call__(self, trace: Trace) -> Trace:
         if not trace.dispatches and self.selection != Selection():
             raise self.selection.nothing_found(trace.source)
         trace = with_widths(trace.select(self.selection), self._widths)
-        if not self._operands:
+        if not self.operands:
             return trace
-        return with_given_operands(trace, self._operands, self._threads)
+        return with_given_operands(trace, self.operands, self._threads)
 
 
 def _dispatch_ids(dispatch: int | Iterable[int] | None) -> frozenset[int] | None:

@@ -1,5 +1,6 @@
 """Made-up NVIDIA traces, printed the way the tracers print them."""
 
+import json
 import struct
 from itertools import pairwise
 
@@ -123,3 +124,41 @@ def steps_of(dispatch):
         return f"wait {op['argument']}" if op["kind"] == OpKind.WAIT else "barrier"
 
     return [describe(op) for op, _ in executed_ops(columns["ops"])]
+
+
+def cutracer_line(**fields):
+    """As its writer dumps an object: keys sorted, and no spaces."""
+    return json.dumps(fields, sort_keys=True, separators=(",", ":")) + "\n"
+
+
+def cutracer_metadata(*instructions, name="k(float*)", grid=(4, 1, 1)):
+    table = {
+        str(at): {"binary": "00", "regs": [2], "sass": each} for at, each in enumerate(instructions)
+    }
+    sizes = {
+        "grid": grid,
+        "block": [64, 1, 1],
+        "nregs": 12,
+        "shmem_static": 16,
+        "shmem_dynamic": 240,
+    }
+    names = {"mangled_name": "_Z1kPf", "unmangled_name": name}
+    return cutracer_line(type="kernel_metadata", instructions=table, **names, **sizes)
+
+
+def cutracer_record(opcode_id, addresses=(GLOBAL,), launch=0, x=0, **fields):
+    usual = {
+        "type": "mem_addr_trace",
+        "ctx": "0x5a1100",
+        "grid_launch_id": launch,
+        "cta": [x, 0, 0],
+        "warp": 2 * x,
+        "opcode_id": opcode_id,
+        "pc": hex(16 * opcode_id),
+        "addrs": [*addresses, *[0] * 32][:32],
+        "timestamp": 1763069214784647489,
+        "trace_index": 1,
+    }
+    return cutracer_line(
+        **{key: value for key, value in (usual | fields).items() if value is not None}
+    )

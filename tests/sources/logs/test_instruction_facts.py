@@ -84,6 +84,21 @@ def test_matrix_work(tmp_path, opcodes, matrix_type, kind):
     assert (work["matrix_type"], work["matrix_kind"]) == (MatrixType[matrix_type], MatrixKind[kind])
 
 
+@pytest.mark.parametrize(
+    ("opcode", "matrix_type", "depth", "sms"),
+    [("UTCHMMA", "UNKNOWN", 16, 1), ("UTCQMMA.2CTA", "FP8", 32, 2), ("UTCOMMA.4X", "FP4", 64, 1)],
+)
+def test_blackwell_products_are_matrix_work_of_an_assumed_shape(
+    tmp_path, opcode, matrix_type, depth, sms
+):
+    lines = f"00000001 0 {opcode} 2 UR4 UR6 0", "00000001 0 UTCBAR 0 0", memory("STG.E")
+    trace = load_text(tmp_path, one_warp(*lines))
+    (work,) = trace.dispatches[0].program.columns["works"]
+    assert (work["matrix_type"], work["matrix_kind"]) == (MatrixType[matrix_type], MatrixKind.ASYNC)
+    assert trace.dispatches[0].flops == sms * work["matrix_flops"] == sms * 2 * 128 * 128 * depth
+    assert "128 x 128" in trace.warnings[0]
+
+
 def test_local_memory_is_spills(tmp_path):
     lines = memory("STL.64"), memory("LDL"), "ffffffff 1 R8 MOV 0 0", memory("STG.E")
     work = only(tmp_path, one_warp(*lines), "works")

@@ -18,6 +18,14 @@ import numaloc
 from numaloc import InputError, Operand
 from numaloc.sources.logs import source
 from numaloc.sources.logs.load import byte_ranges
+from tests.sources.logs.nvidia_samples import (
+    cutracer_metadata,
+    cutracer_record,
+    launch_line,
+    memory,
+    one_warp,
+    record_line,
+)
 from tests.sources.logs.omniprobe_samples import (
     BASE,
     CSV_HEADER,
@@ -218,3 +226,32 @@ def entries(*rows):
 def test_a_wrong_operands_file(tmp_path, text, message):
     with pytest.raises(InputError, match=f"operands.json.*{message}"):
         with_operands(tmp_path, text)
+
+
+LATE = {
+    "omniprobe": json_line(record([BASE])),
+    "accelsim": one_warp(memory("LDG.E")),
+    "nvbit": launch_line(0) + record_line(0),
+    "cutracer": cutracer_metadata("LDG.E R2, [R2] ;") + cutracer_record(0),
+}
+
+
+@pytest.mark.parametrize("tracer", LATE)
+def test_a_log_is_recognised_after_much_other_output(tmp_path, tracer):
+    text = "step 12 of 9000: loss 0.25\n" * 100_000 + LATE[tracer]
+    for data in (text, gzip.compress(text.encode(), 1)):
+        assert load_text(tmp_path, data, strict=True).dispatches[0].records == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (one_warp(memory("LDG.E")).partition("#traces")[2], "Accel-Sim trace that lacks"),
+        ("0 0 0 0 0010 ffffffff 0 EXIT 0 0\n", "Accel-Sim trace that lacks"),
+        (record_line(None).replace("CTA 0,0,0", "tb"), "line 1: .*thread block.*NVBit"),
+        (record_line(0).rpartition(" - ")[2], "NVBit output has no mem_trace record"),
+    ],
+)
+def test_a_log_that_cannot_be_read_is_told_about_its_own_format(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load_text(tmp_path, text)

@@ -155,6 +155,37 @@ def test_a_doubtful_phantom_is_kept_with_a_warning(read):
     assert "phantom" in trace.warnings[0]
 
 
+@pytest.mark.parametrize("lane_count", [1, 2, 3])
+def test_a_sparse_gather_loses_no_lane_without_a_word(read, lane_count):
+    table = [numaloc.Operand("table", BASE, 4 * GB)]
+    for seed in range(30):
+        rng = random.Random(seed)
+        rows = [[BASE + 4 * rng.randrange(GB) for _ in range(lane_count)] for _ in range(4)]
+        written = [record(addresses, x) for x, addresses in enumerate(rows)]
+        named, unnamed = read(written, operands=table), read(written)
+        assert (records_of(named), named.warnings) == (expected_records(written), ())
+        assert records_of(unnamed) == expected_records(written) or unnamed.warnings
+
+
+@pytest.mark.parametrize("logged", [[PHANTOM, BASE], [PHANTOM] * 9 + lanes(BASE + GB // 8, 9)])
+def test_dropping_on_little_evidence_is_a_warning(read, logged):
+    trace = read([record(logged)])
+    assert trace.dispatches[0].dropped_lanes == {"phantom": logged.count(PHANTOM)}
+    assert "name that tensor" in trace.warnings[0]
+
+
+@pytest.mark.parametrize(("address", "doubts"), [(PHANTOM, 1), (1 << 20, 0), (1 << 47, 0)])
+def test_a_lane_inside_a_named_operand_is_never_dropped(read, address, doubts):
+    logged = [address] * 32 + lanes(BASE, 32)
+    builder = numaloc.TraceBuilder(filter_lanes=True)
+    builder.add([logged], x=0)
+    for make in (builder.build, lambda **options: read([record(logged)], **options)):
+        assert sum(make().dispatches[0].dropped_lanes.values()) == 32
+        assert len(make().warnings) == 1 - doubts
+        trace = make(operands=[numaloc.Operand("low", address, 4)])
+        assert (trace.dispatches[0].dropped_lanes, len(trace.warnings)) == ({}, doubts)
+
+
 def plain_width(site_records):
     gaps = [b - a for addresses in site_records for a, b in pairwise(sorted(set(addresses)))]
     common = math.gcd(*(address for addresses in site_records for address in addresses))

@@ -4,25 +4,29 @@ import re
 
 from numaloc._core import Progress
 from numaloc._core.nvidia import AccelSimReader
-from numaloc.errors import InputError
 from numaloc.sources.logs import tracez
 from numaloc.sources.logs.nvidia import ParsedLog, parse_log
-from numaloc.sources.logs.reading import ReadOptions
+from numaloc.sources.logs.reading import NoAddressesError, ReadOptions
 from numaloc.sources.logs.source import Source
 from numaloc.trace.model import Selection, Trace
 
 _HEADER_LINES = re.compile(rb"(?:[ \t\r]*(?:-.*)?\n)*")
-_KERNEL_NAME = re.compile(rb"(?:\A|\n)[ \t]*-kernel name *=")
+_NAME = re.compile(rb"-kernel name *=")
+# A kernel file that has lost its header still has these.
+_BODY_MARKS = b"#BEGIN_TB", b" 0 EXIT 0 0"
 
 
 def recognises(head: bytes) -> bool:
-    return _KERNEL_NAME.search(head, 0, 4096) is not None
+    return bool(_NAME.search(head)) or any(mark in head for mark in _BODY_MARKS)
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
     log = read_kernel(source, options)
     if not log.dispatches and options.selection == Selection():
-        raise InputError(f"{source.name} is cut short in its first line; trace the kernel again")
+        raise NoAddressesError(
+            f"{source.name} is an Accel-Sim trace that lacks its `-kernel name =` header, or is "
+            "cut short in its first line; trace the kernel again"
+        )
     return log.to_trace(source.name)
 
 

@@ -4,7 +4,7 @@ import codecs
 from typing import Protocol
 
 from numaloc.errors import InputError
-from numaloc.sources.logs import accelsim, kernelslist, nloc, nvbit, omniprobe
+from numaloc.sources.logs import accelsim, cutracer, kernelslist, nloc, nvbit, omniprobe
 from numaloc.sources.logs.reading import NotATraceError, ReadOptions
 from numaloc.sources.logs.source import Source
 from numaloc.trace.model import Trace
@@ -15,10 +15,17 @@ class Reader(Protocol):
     def read(self, source: Source, options: ReadOptions) -> Trace: ...
 
 
-# Tried in order. Omniprobe is last, since it takes any text.
-READERS: tuple[Reader, ...] = (nloc, accelsim, kernelslist, nvbit, omniprobe)
+# These are told by their first bytes.
+FILE_READERS: tuple[Reader, ...] = (nloc, kernelslist)
+# These may follow any console output. NVBit is last, since the other NVIDIA tools print its banner.
+LOG_READERS: tuple[Reader, ...] = (omniprobe, accelsim, cutracer, nvbit)
 
-_CONTAINERS = {"zip": (0, b"PK\x03\x04"), "bzip2": (0, b"BZh9"), "tar": (257, b"ustar")}
+_CONTAINERS = {
+    "zip": (0, b"PK\x03\x04"),
+    "bzip2": (0, b"BZh9"),
+    "tar": (257, b"ustar"),
+    "CLP": (0, b"\xfd\x2f\xc5\x30"),  # one of CUTracer's outputs
+}
 
 
 def reader_of(source: Source) -> Reader:
@@ -30,10 +37,15 @@ def reader_of(source: Source) -> Reader:
     for kind, (offset, magic) in _CONTAINERS.items():
         if head.startswith(magic, offset):
             raise NotATraceError(f"{name} is a {kind} archive; unpack it first")
-    for reader in READERS:
-        if reader.recognises(head):
-            return reader
-    raise NotATraceError(
-        f"{name} is a binary file, not a trace; numaloc reads Omniprobe, Accel-Sim and NVBit logs "
-        "(plain, gzip, zstd or xz) and .nloc files"
-    )
+    if found := next((each for each in FILE_READERS if each.recognises(head)), None):
+        return found
+    is_binary = b"\0" in head[:1024]
+    for text in [head] if is_binary else source.look_ahead():
+        if found := next((each for each in LOG_READERS if each.recognises(text)), None):
+            return found
+    if is_binary:
+        raise NotATraceError(
+            f"{name} is a binary file, not a trace; numaloc reads Omniprobe, Accel-Sim, NVBit and "
+            "CUTracer logs (plain, gzip, zstd or xz) and .nloc files"
+        )
+    return omniprobe  # which searches all of the text, and says so if it finds nothing

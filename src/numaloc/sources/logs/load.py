@@ -4,14 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 from numaloc.errors import InputError
-from numaloc.sources.logs import kernelslist, omniprobe
+from numaloc.sources.logs import cutracer, kernelslist, omniprobe
 from numaloc.sources.logs.formats import reader_of
 from numaloc.sources.logs.reading import (
+    NoAddressesError,
     NotATraceError,
     ReadOptions,
     archive_warnings,
@@ -24,6 +25,13 @@ from numaloc.support.units import plural
 from numaloc.trace.model import Operand, Selection, Trace
 from numaloc.trace.refinement import Refinement
 from numaloc.trace.widths import Widths
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """A file with no trace. `cause` says what a tracer's own output lacks."""
+
+    cause: str | None
 
 
 def load(
@@ -45,7 +53,7 @@ def load(
     reported in `Trace.warnings`; with `strict` they are an error.
     """
     refine = Refinement(dispatch, kernel, operands, width, threads)
-    options = ReadOptions(refine.selection, strict, thread_count(threads))
+    options = ReadOptions(refine.selection, strict, thread_count(threads), refine.operands)
     # Path("") would be the working directory.
     is_folder = os.fspath(source) not in ("", "-") and os.path.isdir(source)  # noqa: PTH112
     return refine(read_folder(Path(source), options) if is_folder else read_file(source, options))
@@ -80,7 +88,7 @@ def files_of(source: StrPath) -> list[Path]:
 def holds_trace(path: StrPath) -> bool:
     """Whether a folder's reader would use this file, or stop at it, rather than pass it over."""
     try:
-        return read_if_trace(Path(path), ReadOptions(Selection(frozenset()))) is not None
+        return isinstance(read_if_trace(Path(path), ReadOptions(Selection(frozenset()))), Trace)
     except InputError:
         return True
 
@@ -101,31 +109,37 @@ def read_file(path: StrPath, options: ReadOptions) -> Trace:
         return replace(trace, warnings=(*archive_warnings(source, options.strict), *trace.warnings))
 
 
-def read_if_trace(path: Path, options: ReadOptions) -> Trace | None:
+def read_if_trace(path: Path, options: ReadOptions) -> Trace | PassedOver:
     try:
         return read_file(path, options)
-    except NotATraceError:
-        return None
+    except NotATraceError as error:
+        return PassedOver(str(error) if isinstance(error, NoAddressesError) else None)
 
 
-def _read_each(paths: list[Path], options: ReadOptions) -> list[Trace | None]:
+def _read_each(paths: list[Path], options: ReadOptions) -> list[Trace | PassedOver]:
     return [read_if_trace(path, options) for path in paths]
 
 
 def read_folder(
     folder: Path,
     options: ReadOptions,
-    read_files: Callable[[list[Path], ReadOptions], list[Trace | None]] = _read_each,
+    read_files: Callable[[list[Path], ReadOptions], list[Trace | PassedOver]] = _read_each,
 ) -> Trace:
     with reading(str(folder)):
         files = _visible_files(folder)
     if (trace := kernelslist.read_folder(folder, options)) is not None:
         return trace
     found = read_files(files, options)
-    traces = [trace for trace in found if trace is not None]
-    others = [path.name for path, trace in zip(files, found, strict=True) if trace is None]
+    traces = [trace for trace in found if isinstance(trace, Trace)]
+    others = [
+        path.name
+        for path, trace in zip(files, found, strict=True)
+        if not isinstance(trace, Trace) and not path.name.startswith(cutracer.RUN_LOG)
+    ]
     if not traces:
-        raise InputError(f"{folder} holds no trace; name a log, or the folder that holds the logs")
+        causes = (each.cause for each in found if isinstance(each, PassedOver) and each.cause)
+        remedy = next(causes, "name a log, or the folder that holds the logs")
+        raise InputError(f"{folder} holds no trace; {remedy}")
     dispatches = tuple(each for trace in traces for each in trace.dispatches)
     warnings = [warning for trace in traces for warning in trace.warnings]
     if others:
@@ -139,4 +153,6 @@ def read_folder(
             f"{folder}: its logs repeat dispatch ids, so they come from several runs or processes, "
             "whose addresses are unrelated; each dispatch is kept apart, in file order"
         )
+    elif all(cutracer.names_trace(trace.source) for trace in traces):
+        dispatches = tuple(sorted(dispatches, key=lambda each: each.id))
     return Trace(dispatches, str(folder), tuple(warnings))

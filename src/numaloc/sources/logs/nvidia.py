@@ -1,10 +1,10 @@
-"""What the Accel-Sim and NVBit readers share: from what they parsed to a Trace."""
+"""What the readers of NVIDIA's traces share: from what they parsed to a Trace."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from numaloc._core.nvidia import AccelSimReader, NvbitReader, ParsedDispatch
+from numaloc._core.nvidia import AccelSimReader, CuTracerReader, NvbitReader, ParsedDispatch
 from numaloc.errors import InputError, LimitError
 from numaloc.sources.logs.reading import ReadOptions, damage_warnings
 from numaloc.support.units import plural, printable
@@ -44,14 +44,14 @@ class ParsedLog:
             warnings.append(f"{name}: left out {_named(idle)}, with no global-memory access")
         if len({each.id for each in busy}) < len({each.program for each in busy}):
             warnings.append(
-                f"{name}: launch ids repeat, as it holds several contexts or runs; each launch is "
+                f"{name}: launch ids repeat, as it holds several processes or runs; each launch is "
                 "kept apart, in file order"
             )
         return Trace(busy, name, tuple(warnings))
 
 
 def parse_log(
-    reader: AccelSimReader | NvbitReader,
+    reader: AccelSimReader | CuTracerReader | NvbitReader,
     chunks: Iterable[bytes | memoryview],
     name: str,
     options: ReadOptions,

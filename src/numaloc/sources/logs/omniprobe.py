@@ -32,8 +32,8 @@ class LogPart:
 
 
 def recognises(head: bytes) -> bool:
-    """Any text: records can follow any amount of console output."""
-    return b"\0" not in head[:1024] or b'"block_idx_x"' in head
+    marks = b'"block_idx_x"', b"ADDRESS_MESSAGE,", b"kernel,dispatch,startNs"
+    return any(mark in head for mark in marks)
 
 
 def read(source: Source, options: ReadOptions) -> Trace:

@@ -6,18 +6,24 @@ from collections.abc import Sequence
 from numaloc._core.omniprobe import Log
 from numaloc._core.recording import Assembly
 from numaloc.errors import InputError
-from numaloc.sources.logs.reading import NotATraceError, ReadOptions, damage_warnings
+from numaloc.sources.logs.reading import (
+    NoAddressesError,
+    NotATraceError,
+    ReadOptions,
+    damage_warnings,
+)
 from numaloc.support.units import plural
 from numaloc.trace.assembly import (
     UNKNOWN_KERNEL,
     RecordedDispatch,
     assemble_all,
+    doubts_of,
     dropped_lanes,
     to_dispatch,
 )
 from numaloc.trace.model import Trace
 
-_COMMAND = "`omniprobe -i -a AddressLogger -t json -l FILE -- APP`"
+_COMMAND = "`omniprobe -i -a AddressLogger -t json -l FILE -- APP` (for Triton, add `-c CACHE`)"
 # Pre-emption also moves a wave, so a few that seem to start again prove nothing.
 _RESTARTED_SHARE = 0.25
 
@@ -32,7 +38,7 @@ def to_trace(log: Log, name: str, options: ReadOptions, head: bytes) -> Trace:
         for id, kernel, recording in found
         if recording is not None
     ]
-    assemblies = assemble_all(recorded, drop_phantoms=True, threads=options.threads)
+    assemblies = assemble_all(recorded, True, options.operands, options.threads)
     dispatches = list(map(to_dispatch, recorded, assemblies))
     if recorded and not any(dispatches):
         dropped = sum((Counter(dropped_lanes(each)) for each in assemblies), Counter[str]())
@@ -69,17 +75,7 @@ def _findings(assembly: Assembly) -> list[str]:
             "waves start over, so two runs seem to have been appended under one dispatch id, and "
             "are counted as one. Omniprobe never clears its log: delete it before each run"
         )
-    if assembly.doubtful_phantom_records:
-        findings.append(
-            "some records have one address 2 to 4 GB below their other lanes. It was kept, but if "
-            "those lanes were masked it is a phantom, and the sharing at that address is not real"
-        )
-    if "below_4gb" in dropped_lanes(assembly):
-        findings.append(
-            "lanes with addresses below 4 GB were left out. They are null pointers, or buffer "
-            "accesses whose base the tracer lost, in which case real traffic is missing"
-        )
-    return findings
+    return findings + doubts_of(assembly)
 
 
 def _listed(ids: Sequence[int]) -> str:
@@ -102,16 +98,16 @@ def _why_no_records(log: Log, name: str, head: bytes) -> InputError:
             f"line {line}: {reason}. Record again with {_COMMAND}"
         )
     if b"kernel,dispatch,startNs,endNs" in head:
-        return NotATraceError(
+        return NoAddressesError(
             f"{name} holds only kernel durations and no addresses, because Omniprobe ran without "
             f"instrumentation (-i); record again with {_COMMAND}"
         )
     if b"ADDRESS_MESSAGE,timestamp" in head:
-        return NotATraceError(
+        return NoAddressesError(
             f"{name} has Omniprobe's header but no records; check that the kernel was compiled "
             "with the instrumentation plugin, and that no filter left out all its workgroups"
         )
     return NotATraceError(
         f"{name} holds no memory accesses in a form that numaloc reads (Omniprobe, Accel-Sim, "
-        f"NVBit or .nloc); to record some, run {_COMMAND} or `numaloc capture`"
+        "NVBit's mem_trace, CUTracer or .nloc); docs/traces.md says how to record some"
     )

@@ -8,20 +8,28 @@ from numaloc._core.readers import DamageTally
 from numaloc.errors import InputError
 from numaloc.sources.logs.source import Source
 from numaloc.support.units import plural, printable
-from numaloc.trace.model import Selection
+from numaloc.trace.model import Operand, Selection
 
 
 class NotATraceError(InputError):
     """The file is of some other kind. In a folder of logs it is passed over."""
 
 
+class NoAddressesError(NotATraceError):
+    """It is a tracer's output, but not one that numaloc can use."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """A reader may leave out the dispatches that `selection` does not want, even all of them."""
+    """A reader may leave out the dispatches that `selection` does not want, even all of them.
+
+    It drops no lane that lies in one of `operands`, which the user named.
+    """
 
     selection: Selection = field(default_factory=Selection)
     strict: bool = False
     threads: int | None = None
+    operands: tuple[Operand, ...] = ()
 
 
 def damage_warnings(name: str, damage: DamageTally, strict: bool) -> list[str]:

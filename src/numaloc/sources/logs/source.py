@@ -20,6 +20,7 @@ from numaloc.support.units import format_bytes
 
 PIECE_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
+LOOK_AHEAD_BYTES = 64 << 20
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
 
@@ -88,6 +89,19 @@ class Source:
         )
         self._unread = self._extend(b"", HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
         self.head = self._unread[:HEAD_BYTES]
+
+    def look_ahead(self) -> Iterator[bytes]:
+        """`head`, then each later stretch in its place. What is passed is still read."""
+        yield self.head
+        seen_bytes = len(self.head)
+        while seen_bytes < LOOK_AHEAD_BYTES:
+            self._unread = self._extend(self._unread, seen_bytes)
+            if len(self._unread) == seen_bytes:
+                return
+            # With an overlap, so that no line is cut in both.
+            self.head = self._unread[max(seen_bytes - HEAD_BYTES // 4, 0) :]
+            seen_bytes = len(self._unread)
+            yield self.head
 
     def read_all(self) -> bytes:
         return self._extend(self._unread, sys.maxsize)

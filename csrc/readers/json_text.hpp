@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace numaloc::omniprobe {
+namespace numaloc {
 
 // Skips spaces, and then `symbol` if that is next.
 bool take_symbol(std::string_view& text, char symbol);
@@ -18,4 +18,4 @@ bool take_whole_number(std::string_view& text, uint64_t& value);
 enum class Skipped { kDone, kMalformed, kTooDeep };
 Skipped skip_value(std::string_view& text, size_t depth_left);
 
-}  // namespace numaloc::omniprobe
+}  // namespace numaloc

@@ -1,8 +1,8 @@
-#include "readers/omniprobe/json_text.hpp"
+#include "readers/json_text.hpp"
 
 #include "readers/text.hpp"
 
-namespace numaloc::omniprobe {
+namespace numaloc {
 namespace {
 
 bool is_word_character(char c) {
@@ -123,4 +123,4 @@ Skipped skip_value(std::string_view& text, size_t depth_left) {
   return text.size() < before ? Skipped::kDone : Skipped::kMalformed;
 }
 
-}  // namespace numaloc::omniprobe
+}  // namespace numaloc
