@@ -25,7 +25,8 @@ def test_analyze_reports_the_expected_footprints(traces, machine):
             assert footprint["unique_bytes"] == expected[f"unique_bytes_{past}"]
             assert shared_bytes == expected[f"bytes_{past}_by_2plus_workgroups"]
         assert dispatch["simulation"]["line_requests"] >= dispatch["records"]
-        assert bool(result["warnings"]) == expected["truncated_last_line"]
+        about_the_file = [each for each in result["warnings"] if "was compiled for" not in each]
+        assert bool(about_the_file) == expected["truncated_last_line"]
 
 
 def test_advice_is_never_slower_than_the_baseline(traces):

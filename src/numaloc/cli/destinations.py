@@ -27,7 +27,7 @@ from numaloc.support.files import StrPath, check_folder_of, read_text
 _HEAD_BYTES = 1 << 16
 
 
-class Output(click.ParamType):
+class Output(click.types.StringParamType):
     """A file to write, as FILE or, if `keyed`, as KEY=FILE. `check` may refuse its name."""
 
     name = "file"
