@@ -29,22 +29,25 @@ void LevelProfiler::follow(const sim::Lookups& lookups) {
   auto miss = lookups.misses.begin();
   for (size_t i = 0; i < lookups.lines.size(); ++i) {
     const sim::Line line = lookups.lines[i];
-    const bool missed = miss != lookups.misses.end() && *miss == i;
-    miss += missed;
+    const bool is_listed = miss != lookups.misses.end() && *miss % sim::kPartial == i;
+    const bool is_partial = is_listed && *miss >= sim::kPartial;
+    const bool missed = is_partial ? lookups.counts_partial : is_listed;
+    miss += is_listed;
     if (!is_kept(line, line_halvings)) continue;
     const uint32_t instance = lookups.at_home ? lookups.homes[i] : lookups.instance;
     if (!is_kept(instance, instance_halvings_)) continue;
     // Asking for the whole batch's slots first lets the host fetch them side by side.
     stacks_.at(instance).prefetch(line);
-    batch_.push_back({line, instance, missed});
+    batch_.push_back({line, instance, missed, missed && is_partial});
   }
 
-  for (const auto [line, instance, missed] : batch_) {
+  for (const auto [line, instance, missed, is_new] : batch_) {
     // A write that does not allocate still refreshes a line that it finds.
     const uint64_t lines = cache_lines_[instance];
     const uint64_t distance = stacks_[instance].use(
         line, lookups.allocates ? LruStack::kNever : (lines - 1) >> line_halvings);
-    if (lookups.are_counted(missed)) count(tallies_[lookups.operand], distance, lines, missed);
+    if (!lookups.are_counted(missed)) continue;
+    count(tallies_[lookups.operand], is_new ? LruStack::kNever : distance, lines, missed);
   }
   followed_ += batch_.size();
   batch_.clear();

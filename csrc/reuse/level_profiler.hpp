@@ -38,7 +38,7 @@ class LevelProfiler {
   struct Followed {
     uint64_t line;
     uint32_t instance;
-    bool missed;
+    bool missed, is_new;
   };
 
   // Keeps 1 in 2^halvings, and those kept by more halvings are among them. Multiples of the golden

@@ -26,6 +26,9 @@ class Profiler final : public sim::Observer {
     DispatchTallies& tallies = dispatches_.emplace_back();
     for (LevelProfiler& level : levels_) tallies.push_back(level.end_dispatch());
   }
+  void on_repeat(size_t earlier) override {
+    dispatches_.push_back(DispatchTallies(dispatches_.at(earlier)));
+  }
 
  private:
   std::vector<LevelProfiler> levels_;

@@ -1,5 +1,7 @@
 #include "sim/cache.hpp"
 
+#include <utility>
+
 #include "sim/observer.hpp"
 
 namespace numaloc::sim {
@@ -28,31 +30,48 @@ Timing Cache::serve(const Batch& batch) {
 
 template <bool kTimed>
 Timing Cache::serve_as(const Batch& batch) {
-  const bool is_copy = role_.policy == Policy::kCopy;
-  const bool passes_through = writes(batch.operation) && role_.policy != Policy::kWriteBack;
-  lookup_.lines = batch.lines;
-  lookup_.homes = batch.homes;
+  const CacheSpec& spec = array_.spec_;
+  const Operation operation = batch.operation;
+  const bool is_copy = role_.policy == Policy::kCopy, is_atomic = operation == Operation::kAtomic;
+  const bool passes_by =
+      is_atomic ? role_.passes_atomics : role_.level == kL1 && batch.hints.skips_l1;
+  // An atomic that reaches a cache at its home executes there.
+  const bool keeps_write =
+      role_.owner ? role_.policy == Policy::kWriteBack && !passes_by && !batch.hints.writes_through
+                  : role_.policy == Policy::kWriteBack || is_atomic;
+  const bool passes_through = writes(operation) && !keeps_write;
+  Arrivals& arrivals = array_.tags_.arrivals();
+  lookup_.batch = &batch;
   lookup_.instance = role_.owner ? batch.from.*role_.owner : 0;
-  lookup_.allocates = !passes_through || role_.policy == Policy::kWriteThrough;
-  lookup_.dirties = writes(batch.operation) && !passes_through;
-  array_.written_ |= lookup_.dirties;
-  const uint32_t fill = array_.tags_.look_up(lookup_);
-  if (context_.observer) report(batch);
+  lookup_.allocates = !passes_by && (!passes_through || role_.policy == Policy::kWriteThrough);
+  lookup_.dirties = writes(operation) && keeps_write;
+  lookup_.fetches = reads(operation) && !passes_through;
+  lookup_.evicts_first = lookup_.dirties && role_.level == kL2 && batch.hints.streams;
+  const bool is_fill = kTimed && lookup_.allocates && lookup_.fetches;
+  lookup_.fill = is_fill ? arrivals.next() : arrivals.arrived();
+  passes_by ? pass_by(batch) : array_.tags_.look_up(lookup_);
+  if (role_.owner) array_.queues_[lookup_.instance].is_used = true;
+  // Without sectors, a line that was written and never fetched counts as a hit, as on AMD's chips.
+  const bool counts_partial = spec.sectors > 1 || passes_by;
+  if (context_.observer) report(batch, counts_partial);
 
-  const size_t misses = lookup_.num_misses, hits = batch.lines.size() - misses;
-  const size_t sent = passes_through ? hits + misses : reads(batch.operation) ? misses : 0;
-  LevelCounters& counters = context_.counters.operands[batch.operand].levels[role_.level];
-  if (!(is_copy && passes_through)) counters.hits += hits;
-  if (!is_copy) {
-    counters.misses += misses;
-    if (reads(batch.operation)) counters.fetches += sent;
-    if (passes_through) counters.writes += sent;
-  }
+  const size_t misses = lookup_.num_misses - (counts_partial ? 0 : lookup_.num_partial);
+  const size_t hits = batch.lines.size() - misses;
+  const uint32_t sectors = batch.count_sectors(spec.sectors);
+  LevelCounters& counters = context_.counters.rows[batch.row].levels[role_.level];
+  if (!(is_copy && passes_through)) counters.hits += hits, counters.served += sectors;
+  if (!is_copy) counters.misses += misses;
 
-  const Time now = batch.now, latency = from_cycles(array_.spec_.latency_cycles);
+  const Stretch stretch = role_.level == kLlc ? Stretch() : context_.clock.stretch();
+  const Time now = batch.now, latency = stretch(from_cycles(spec.latency_cycles));
   Timing timing = {std::max(now + latency, lookup_.hits_arrive_at), latency};
-  if (sent != 0) {
+  if (passes_through || (lookup_.fetches && lookup_.num_misses != 0)) {
     const Batch down = passes_through ? batch : misses_of(batch);
+    const uint32_t sent = down.count_sectors(spec.sectors);
+    if (!is_copy && reads(operation)) counters.fetches += sent;
+    if (!is_copy && passes_through) counters.writes += sent;
+    if (is_copy && !passes_through) counters.served -= sent;  // the home counts those
+    if (is_fill) arrivals.open(now);
     Timing fetched = below_.serve(down);
     if constexpr (kTimed) {
       if (!is_copy) fetched.add_latency(latency);
@@ -60,32 +79,54 @@ Timing Cache::serve_as(const Batch& batch) {
       for_each_instance(down, [&](CacheArray::Queues& queues, uint32_t count) {
         done = std::max(done, queues.slots.hold(count, fetched, now));
       });
-      array_.tags_.set_arrival(fill, done);
+      if (is_fill) arrivals.set(lookup_.fill, done);
       timing.join({done, fetched.latency});
     }
   }
   // A way is free once its old line has left, which is what holds back a stream of stores.
   if (lookup_.num_victims != 0) timing.wait_until(write_back_victims(batch).start());
   if constexpr (kTimed) {
+    if (role_.level == kL2) context_.clock.activity.l2 += sectors;
+    const uint32_t charged =
+        spec.least_sectors == 1 ? sectors : batch.count_sectors(spec.sectors, spec.least_sectors);
+    const Time service = batch.service(stretch(array_.line_service_), charged, spec.sectors);
     for_each_instance(batch, [&](CacheArray::Queues& queues, uint32_t count) {
-      timing.wait_until(queues.port.book(now, array_.line_service_, count));
+      timing.wait_until(queues.port.book(now, service, count));
     });
   }
   return timing;
 }
 
+void Cache::pass_by(const Batch& batch) {
+  lookup_.num_misses = batch.lines.size();
+  lookup_.num_partial = lookup_.num_victims = lookup_.hits_arrive_at = 0;
+  if (!context_.observer) return;
+  for (size_t i = 0; i < batch.lines.size(); ++i) {
+    lookup_.misses[i] = static_cast<uint16_t>(i + kPartial);
+  }
+}
+
 Batch Cache::misses_of(const Batch& batch) {
   const size_t count = lookup_.num_misses;
-  if (count == batch.lines.size()) return batch.as(Operation::kRead);
-  for (size_t i = 0; i < count; ++i) sent_lines_[i] = batch.lines[lookup_.misses[i]];
+  if (count == batch.lines.size() && lookup_.num_partial == 0) return batch.as(Operation::kRead);
+  const auto index = [&](size_t miss) { return lookup_.misses[miss] % kPartial; };
+  for (size_t i = 0; i < count; ++i) sent_lines_[i] = batch.lines[index(i)];
+  const bool has_sectors = batch.sectors || (lookup_.num_partial != 0 && array_.spec_.sectors > 1);
+  const auto whole = static_cast<Sectors>((1 << array_.spec_.sectors) - 1);
+  for (size_t i = 0; has_sectors && i < count; ++i) {
+    const Sectors asked = batch.sectors ? batch.sectors[index(i)] : whole;
+    sent_sectors_[i] = lookup_.misses[i] >= kPartial ? lookup_.missed_sectors[i] : asked;
+  }
   if (batch.homes) {
     for (size_t i = 0; i < count; ++i) {
-      sent_homes_.partitions[i] = batch.homes->partitions[lookup_.misses[i]];
-      sent_homes_.frames[i] = batch.homes->frames[lookup_.misses[i]];
+      sent_homes_.partitions[i] = batch.homes->partitions[index(i)];
+      sent_homes_.frames[i] = batch.homes->frames[index(i)];
     }
     sent_homes_.count(count, context_.partitions);
   }
-  return batch.with({sent_lines_.data(), count}, batch.homes ? &sent_homes_ : nullptr)
+  return batch
+      .with({sent_lines_.data(), count}, has_sectors ? sent_sectors_.data() : nullptr,
+            batch.homes ? &sent_homes_ : nullptr)
       .as(Operation::kRead);
 }
 
@@ -97,52 +138,69 @@ Timing Cache::write_back_victims(const Batch& batch) {
   for (size_t begin = 0, end; begin < lookup_.num_victims; begin = end) {
     for (end = begin + 1; end < lookup_.num_victims && instance_of(end) == instance_of(begin);)
       ++end;
-    const std::span<const Line> lines(lookup_.victims.data() + begin, end - begin);
-    timing.join(write_back(lines, instance_of(begin), batch.from, batch.now));
+    timing.join(write_back({lookup_.victims.data() + begin, end - begin},
+                           lookup_.victim_sectors.data() + begin, instance_of(begin), batch.from,
+                           batch.now));
   }
   return timing;
 }
 
-Timing Cache::write_back(std::span<const Line> lines, uint32_t instance, const Requester& from,
-                         Time now) {
-  const auto operand_of = [&](Line line) {
-    return context_.operands.find(line << context_.line_shift, (line + 1) << context_.line_shift);
-  };
+Timing Cache::write_back(std::span<const Line> lines, const Sectors* sectors, uint32_t instance,
+                         const Requester& from, Time now) {
+  const OperandMap& operands = context_.operands;
+  const uint32_t shift = context_.line_shift;
+  const auto owner = [&](Line line) { return operands.find(line << shift, (line + 1) << shift); };
   Stage& target = role_.victims_to ? *role_.victims_to : below_;
   Timing timing;
   while (!lines.empty()) {
-    const uint32_t operand = operand_of(lines[0]);
+    const uint32_t operand = owner(lines[0]);
     size_t count = 1;
-    while (count < std::min(lines.size(), kMaxBatch) && operand_of(lines[count]) == operand)
+    while (count < std::min(lines.size(), kMaxBatch) &&
+           (operands.covers(operand, lines[count] << shift, (lines[count] + 1) << shift) ||
+            owner(lines[count]) == operand))
       ++count;
-    context_.counters.operands[operand].levels[role_.level].writes += count;
     if (role_.locator) role_.locator->locate(lines.first(count), instance, sent_homes_);
-    const Homes* const homes = role_.locator ? &sent_homes_ : nullptr;
-    timing.join(target.serve({lines.first(count), homes, Operation::kWrite, operand, from, now}));
+    const Batch batch = {lines.first(count),
+                         array_.spec_.sectors > 1 ? sectors : nullptr,
+                         role_.locator ? &sent_homes_ : nullptr,
+                         from,
+                         now,
+                         row_of(operand, true),
+                         Operation::kWrite};
+    context_.counters.rows[batch.row].levels[role_.level].writes +=
+        batch.count_sectors(array_.spec_.sectors);
+    timing.join(target.serve(batch));
     lines = lines.subspan(count);
+    sectors += count;
   }
   return timing;
 }
 
 Time Cache::end_dispatch(std::span<const Requester> owners, Time now) {
+  const CacheSpec& spec = array_.spec_;
   Time done = now;
-  if (!array_.spec_.flushed) return done;
+  if (!spec.flushed && !spec.cleaned) return done;
   for (uint32_t at = 0; at < owners.size(); ++at) {
-    if (context_.observer) context_.observer->on_flush(role_.level, role_.first_instance + at);
-    const std::vector<Line> dirty = array_.tags_.flush(at, array_.written_);
-    done = std::max(done, write_back(dirty, at, owners[at], now).done);
+    if (spec.flushed && context_.observer) {
+      context_.observer->on_flush(role_.level, role_.first_instance + at);
+    }
+    if (role_.owner && !std::exchange(array_.queues_[at].is_used, false)) continue;
+    const DirtyLines dirty = array_.tags_.clean(at);
+    done = std::max(done, write_back(dirty.lines, dirty.sectors.data(), at, owners[at], now).done);
+    if (spec.flushed) array_.tags_.empty(at);
   }
-  array_.written_ = false;
   return done;
 }
 
-void Cache::report(const Batch& batch) const {
+void Cache::report(const Batch& batch, bool counts_partial) const {
   context_.observer->on_lookups({role_.level,
                                  !role_.owner,
                                  role_.first_instance + lookup_.instance,
-                                 batch.operand,
+                                 operand_of(batch.row),
                                  lookup_.allocates,
                                  role_.policy == Policy::kCopy,
+                                 context_.warming,
+                                 counts_partial,
                                  batch.lines,
                                  batch.homes ? batch.homes->partitions.data() : nullptr,
                                  {lookup_.misses.data(), lookup_.num_misses}});

@@ -26,13 +26,13 @@ class CacheArray {
   struct Queues {
     Server port;
     MissSlots slots;
+    bool is_used = false;  // since the last dispatch ended
   };
 
   CacheSpec spec_;
   Time line_service_;
   TagStore tags_;
   std::vector<Queues> queues_;
-  bool written_ = false;
 };
 
 class Cache final : public Stage {
@@ -51,6 +51,7 @@ class Cache final : public Stage {
     uint32_t first_instance = 0;       // as an observer sees it
     const Locator* locator = nullptr;  // given where evicted lines are already in their home
     Stage* victims_to = nullptr;       // by default, the stage below
+    bool passes_atomics = false;       // they execute further out
   };
 
   Cache(Context& context, CacheArray& array, const Role& role, Stage& below)
@@ -58,20 +59,21 @@ class Cache final : public Stage {
 
   Timing serve(const Batch& batch) override;
 
-  // Empties the caches if the machine does so between dispatches. `owners` holds a requester for
-  // each instance. Returns when their dirty lines have been written.
+  // Cleans or empties the caches if the machine does so between dispatches. `owners` holds a
+  // requester for each instance. Returns when their dirty lines have been written.
   Time end_dispatch(std::span<const Requester> owners, Time now);
 
  private:
   template <bool kTimed>
   Timing serve_as(const Batch& batch);
+  void pass_by(const Batch& batch);
   Batch misses_of(const Batch& batch);
   template <class Visit>
   void for_each_instance(const Batch& batch, Visit&& visit);
-  Timing write_back(std::span<const Line> lines, uint32_t instance, const Requester& from,
-                    Time now);
+  Timing write_back(std::span<const Line> lines, const Sectors* sectors, uint32_t instance,
+                    const Requester& from, Time now);
   Timing write_back_victims(const Batch& batch);
-  void report(const Batch& batch) const;
+  void report(const Batch& batch, bool counts_partial) const;
 
   Context& context_;
   CacheArray& array_;
@@ -79,6 +81,7 @@ class Cache final : public Stage {
   Stage& below_;
   Lookup lookup_{};
   PerLine<Line> sent_lines_{};
+  PerLine<Sectors> sent_sectors_{};
   Homes sent_homes_{};
 };
 

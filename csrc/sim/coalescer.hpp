@@ -13,12 +13,14 @@ struct LinePattern {
   int64_t low_bytes, high_bytes;   // half-open, from the start of the first lane's line
   uint32_t used_bytes;
   uint32_t stall_cycles, stall_cycles_before_last;
+  uint32_t segments;  // as atomics count them
+  uint8_t lanes;
+  bool is_whole;  // it touches every sector of its lines
 };
 
 class Coalescer {
  public:
-  // A line that n of its w words' lanes use stalls for floor(sparse_line_cycles * (w - n) / w).
-  Coalescer(uint32_t line_shift, uint32_t sparse_line_cycles);
+  explicit Coalescer(const MachineSpec& machine);
 
   void reset(const Program& program);
 
@@ -35,6 +37,7 @@ class Coalescer {
   }
   // Counted from the first lane's line, modulo 2^64.
   const Line* offsets(const LinePattern& of) const { return offsets_.data() + of.first_line; }
+  const Sectors* sectors(const LinePattern& of) const { return sectors_.data() + of.first_line; }
   const uint32_t* used_bytes(const LinePattern& of) const {
     return used_bytes_.data() + of.first_line;
   }
@@ -54,12 +57,13 @@ class Coalescer {
   LinePattern coalesce(std::span<const int64_t> sorted_lanes, uint32_t width_bytes);
   void forget();
 
-  uint32_t line_shift_, sparse_line_cycles_;
+  uint32_t line_shift_, sector_shift_, segment_shift_, sparse_line_cycles_;
   const Program* program_ = nullptr;
   std::vector<Slot> slots_;
   std::vector<uint32_t> taken_;
   std::vector<Line> offsets_;
   std::vector<uint32_t> used_bytes_;
+  std::vector<Sectors> sectors_;
   std::vector<uint32_t> lanes_by_line_;  // scratch
 };
 

@@ -28,6 +28,15 @@ Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& disp
   }
 }
 
+void Dispatcher::skip(std::span<const uint32_t> started, size_t emptied_slots) {
+  for (size_t die = 0; die < started.size(); ++die) {
+    queues_[die].started += started[die];
+    unreported_ += started[die];
+  }
+  unreported_ += emptied_slots;
+  report();
+}
+
 void Dispatcher::report() {
   work_since_report_ = 0;
   progress_.advance(std::exchange(unreported_, 0));

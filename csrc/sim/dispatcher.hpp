@@ -23,11 +23,19 @@ class Dispatcher {
   // gives all its compute units one workgroup before any has two.
   const std::vector<WorkgroupSlot>& slots() const { return slots_; }
 
-  std::optional<uint32_t> next_workgroup(uint32_t die) {
-    Queue& queue = queues_[die];
-    if (queue.started == queue.workgroups.size()) return std::nullopt;
-    return queue.workgroups[queue.started++];
+  // The workgroup that a die starts after `others` more.
+  std::optional<uint32_t> upcoming(uint32_t die, size_t others) const {
+    const Queue& queue = queues_[die];
+    if (queue.started + others >= queue.workgroups.size()) return std::nullopt;
+    return queue.workgroups[queue.started + others];
   }
+  std::optional<uint32_t> next_workgroup(uint32_t die) {
+    const auto workgroup = upcoming(die, 0);
+    queues_[die].started += workgroup.has_value();
+    return workgroup;
+  }
+  // Passes over some workgroups of each die. As many end, and those of the slots that it empties.
+  void skip(std::span<const uint32_t> started, size_t emptied_slots);
   void finish_workgroup() { ++unreported_; }
 
   // Call with about the number of records handled since the last call. Throws once cancelled.
@@ -57,6 +65,12 @@ class Cursor {
   Cursor() = default;
   explicit Cursor(std::span<const Op> ops)
       : op_(ops.data()), remaining_(static_cast<uint32_t>(ops.size())) {}
+  // At op `position`, which is outside any loop or else the first of a loop's body.
+  Cursor(std::span<const Op> ops, uint32_t position, bool in_loop, uint32_t iteration)
+      : op_(ops.data() + position),
+        remaining_(static_cast<uint32_t>(ops.size()) - position),
+        remaining_at_loop_(in_loop ? remaining_ + 1 : 0),
+        iteration_(iteration) {}
 
   bool at_end() const { return remaining_ == 0; }
   const Op& op() const { return *op_; }
@@ -66,6 +80,7 @@ class Cursor {
     return op_ == other.op_ && iteration_ == other.iteration_;
   }
   bool in_loop() const { return remaining_at_loop_ != 0; }
+  bool will_loop_again() const { return in_loop() && iteration_ + 1 < loop()->argument; }
 
   // Each workgroup has ops of its own, which have left the host's cache by its next turn.
   __attribute__((always_inline)) static void prefetch(const Op* op, size_t host_lines) {
@@ -79,9 +94,8 @@ class Cursor {
     if (op_->kind == OpKind::kLoop) {
       remaining_at_loop_ = remaining_;
     } else if (op_->kind == OpKind::kEndLoop) {
-      const Op* const loop = op_ - (remaining_at_loop_ - remaining_);
-      if (++iteration_ < loop->argument) {
-        op_ = loop;
+      if (++iteration_ < loop()->argument) {
+        op_ = loop();
         remaining_ = remaining_at_loop_;
       } else {
         remaining_at_loop_ = iteration_ = 0;
@@ -92,6 +106,8 @@ class Cursor {
   }
 
  private:
+  const Op* loop() const { return op_ - (remaining_at_loop_ - remaining_); }
+
   const Op* op_ = nullptr;
   uint32_t remaining_ = 0, remaining_at_loop_ = 0, iteration_ = 0;
 };

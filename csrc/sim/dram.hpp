@@ -16,7 +16,8 @@ class Dram final : public Stage {
   Timing serve(const Batch& batch) override;
 
  private:
-  Timing time_accesses(const Batch& batch);
+  Timing time_accesses(const Batch& batch, uint32_t sectors);
+  Time load_delay(Time now, Time service);
 
   struct Bank {
     uint64_t open_row = UINT64_MAX;
@@ -27,9 +28,11 @@ class Dram final : public Stage {
   MemorySpec spec_;
   Divisor channels_per_partition_;
   Divisor stripe_lines_;  // a stripe is one row of each of a partition's channels
-  Time line_service_;
+  Time read_service_, write_service_, streaming_service_;  // of a line
   std::vector<Server> channels_;
   std::vector<Bank> banks_;
+  double load_ = 0;  // the share of the recent past in which the channels were busy
+  Time load_measured_at_ = 0, busy_since_ = 0, load_delay_ = 0;
 };
 
 }  // namespace numaloc::sim

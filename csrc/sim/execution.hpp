@@ -4,42 +4,52 @@
 
 #include <vector>
 
+#include "sim/counters.hpp"
 #include "sim/machine.hpp"
 #include "sim/time.hpp"
 #include "trace/program.hpp"
 
 namespace numaloc::sim {
 
-// How long some work keeps each unit busy.
+// What some work asks of the machine, at its nominal clock.
 struct Cost {
-  Time vector = 0, matrix = 0, lds = 0;
-
-  Time total() const { return vector + matrix + lds; }
+  Time vector = 0, matrix = 0, lds = 0;  // how long it keeps each unit busy
+  Time alone = 0;                        // how long it takes a wave that has the units to itself
+  bool is_async = false;                 // the wave may go on once the product has begun,
+  Time issue = 0;                        // and this much has passed
+  double energy_pj = 0;
 };
 
 class ExecutionUnits {
  public:
-  ExecutionUnits(const ComputeUnitSpec& spec, uint32_t cus, uint32_t lanes_per_wave)
-      : spec_(spec), lanes_per_wave_(lanes_per_wave), simds_(cus * spec.simds), lds_(cus) {}
+  ExecutionUnits(const MachineSpec& machine, uint32_t lanes_per_wave, Busy& busy);
 
-  Time matrix_time(double flops) const {
-    return duration(flops, spec_.matrix_flops_per_cycle / spec_.simds);
-  }
-  Cost cost(const Work& work) const {
-    return {duration(work.vector_instructions * lanes_per_wave_, spec_.vector_lanes_per_cycle),
-            matrix_time(static_cast<double>(work.matrix_flops)),
-            duration(work.lds_instructions * lanes_per_wave_, spec_.lds_lanes_per_cycle)};
-  }
+  Cost cost(const Work& work) const;
+  // For a program that holds no compute.
+  Cost assumed_cost(double cycles, double flops) const;
 
-  // Returns when the work ends. A wave's own instructions run one after another, while different
-  // waves can be on different units at once.
-  Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time now) {
-    Simd& units = simds_[cu * spec_.simds + simd];
-    const auto finish = [&](Server& unit, Time busy) {
-      return busy == 0 ? now : unit.book(now, busy) + busy;
+  // Returns when the wave goes on. Different waves can be on different units at once.
+  Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time from, Stretch stretch,
+               bool is_async) {
+    Simd& units = simds_[cu * machine_.cu.simds + simd];
+    const auto use = [&](Server& unit, Time nominal, double& total, bool waits) {
+      if (nominal == 0) return from;
+      const Time busy = stretch(nominal), begin = unit.book(from, busy);
+      total += static_cast<double>(static_cast<int64_t>(busy));
+      return waits ? begin + busy : begin;
     };
-    return std::max({now + cost.total(), finish(units.vector, cost.vector),
-                     finish(units.matrix, cost.matrix), finish(lds_[cu], cost.lds)});
+    return std::max({from + stretch(is_async ? cost.issue : cost.alone),
+                     use(units.vector, cost.vector, busy_.vector, true),
+                     use(units.matrix, cost.matrix, busy_.matrix, !is_async),
+                     use(lds_[cu], cost.lds, busy_.lds, !is_async)});
+  }
+
+  // A load that lands in LDS takes its share of the LDS's bandwidth. Returns the energy.
+  double fill_lds(uint32_t cu, uint32_t bytes, Stretch stretch) {
+    const Time busy = stretch(lds_byte_time_ * bytes);
+    lds_[cu].add_background(busy);
+    busy_.lds += static_cast<double>(static_cast<int64_t>(busy));
+    return power_.lds_pj_per_byte * bytes;
   }
 
  private:
@@ -47,8 +57,11 @@ class ExecutionUnits {
     Server vector, matrix;
   };
 
-  ComputeUnitSpec spec_;
-  double lanes_per_wave_;
+  const MachineSpec& machine_;
+  Busy& busy_;
+  PowerSpec power_;
+  double lanes_;
+  Time lds_byte_time_;
   std::vector<Simd> simds_;
   std::vector<Server> lds_;
 };

@@ -4,42 +4,54 @@ namespace numaloc::sim {
 
 Timing Fabric::serve(const Batch& batch) {
   const bool replicated = locator_.locate(batch.lines, batch.from.partition, homes_);
-  Timing timing = deliver(batch.with(batch.lines, &homes_));
+  Timing timing = deliver(batch.with(batch.lines, batch.sectors, &homes_));
   if (replicated && writes(batch.operation)) timing.join(update_copies(batch));
   return timing;
 }
 
 Timing Fabric::deliver(const Batch& batch) {
   const uint32_t from = batch.from.partition, partitions = context_.partitions;
-  const auto& lines_at = batch.homes->lines_at;
-  const size_t remote_lines = batch.lines.size() - lines_at[from];
+  const Homes& homes = *batch.homes;
   Timing timing = home_.serve(batch);
-  if (remote_lines == 0) return timing;
+  if (homes.lines_at[from] == batch.lines.size()) return timing;
 
-  DispatchCounters& counters = context_.counters;
   const bool outward = writes(batch.operation), back = reads(batch.operation);
-  counters.operands[batch.operand].remote_lines += remote_lines * (outward + back);
-  uint64_t* const link_lines = counters.link_lines.data();
-  for (uint32_t to = 0; to < partitions; ++to) {
-    if (outward) link_lines[from * partitions + to] += lines_at[to];
-    if (back) link_lines[to * partitions + from] += lines_at[to];
+  uint64_t* const link_sectors = context_.counters.link_sectors.data();
+  uint64_t remote = 0;
+  const auto send = [&](uint32_t to, uint32_t sectors) {
+    sectors *= to != from;
+    if (outward) link_sectors[from * partitions + to] += sectors;
+    if (back) link_sectors[to * partitions + from] += sectors;
+    remote += sectors * (outward + back);
+  };
+  if (batch.sectors) {
+    for (size_t i = 0; i < batch.lines.size(); ++i) {
+      send(homes.partitions[i], count_of(batch.sectors[i]));
+    }
+  } else {
+    for (uint32_t to = 0; to < partitions; ++to) send(to, homes.lines_at[to] * context_.sectors);
   }
-  link_lines[from * partitions + from] = 0;
-  if (context_.timed) links_.cross(*batch.homes, batch.operation, from, batch.now, timing);
+  context_.counters.rows[batch.row].remote += remote;
+  if (!context_.timed) return timing;
+  if (draws_power_) context_.clock.activity.fabric += remote;
+  links_.cross(batch, context_.sectors, timing);
   return timing;
 }
 
 Timing Fabric::update_copies(const Batch& batch) {
   size_t count = 0;
-  for (const Line line : batch.lines) {
-    if (locator_.home(line) == kEverywhere) replicated_lines_[count++] = line;
+  for (size_t i = 0; i < batch.lines.size(); ++i) {
+    if (locator_.home(batch.lines[i]) != kEverywhere) continue;
+    if (batch.sectors) replicated_sectors_[count] = batch.sectors[i];
+    replicated_lines_[count++] = batch.lines[i];
   }
   const std::span<const Line> lines(replicated_lines_.data(), count);
+  const Sectors* const sectors = batch.sectors ? replicated_sectors_.data() : nullptr;
   Timing timing;
   for (uint32_t copy = 0; copy < context_.partitions; ++copy) {
     if (copy == batch.from.partition) continue;
     locator_.locate(lines, copy, homes_);
-    timing.join(deliver(batch.with(lines, &homes_).as(Operation::kWrite)));
+    timing.join(deliver(batch.with(lines, sectors, &homes_).as(Operation::kWrite)));
   }
   return timing;
 }
@@ -48,12 +60,59 @@ Timing Fork::serve(const Batch& batch) {
   locator_.locate(batch.lines, batch.from.partition, homes_);
   size_t counts[2] = {};
   for (size_t i = 0; i < batch.lines.size(); ++i) {
+    // Writing to both branches spares the host a branch that it cannot predict.
+    branches_[0][counts[0]] = branches_[1][counts[1]] = batch.lines[i];
+    if (batch.sectors) {
+      branch_sectors_[0][counts[0]] = branch_sectors_[1][counts[1]] = batch.sectors[i];
+    }
     const bool is_remote = homes_.partitions[i] != batch.from.partition;
-    branches_[is_remote][counts[is_remote]++] = batch.lines[i];
+    counts[0] += !is_remote;
+    counts[1] += is_remote;
   }
   Timing timing;
-  if (counts[0]) timing.join(local_.serve(batch.with({branches_[0].data(), counts[0]}, nullptr)));
-  if (counts[1]) timing.join(remote_.serve(batch.with({branches_[1].data(), counts[1]}, nullptr)));
+  for (const bool is_remote : {false, true}) {
+    if (counts[is_remote] == 0) continue;
+    const Batch branch = batch.with({branches_[is_remote].data(), counts[is_remote]},
+                                    batch.sectors ? branch_sectors_[is_remote].data() : nullptr);
+    timing.join((is_remote ? remote_ : local_).serve(branch));
+  }
+  return timing;
+}
+
+DiePorts::DiePorts(Context& context, const MachineSpec& machine, bool pooled, Stage& below)
+    : context_(context),
+      below_(below),
+      dies_per_port_(pooled ? machine.dies : 1),
+      dies_per_write_path_(machine.dies),
+      ports_(machine.dies),
+      write_paths_(machine.dies) {
+  if (const auto& fabric = machine.fabric) {
+    const uint32_t paths = (machine.dies - 1) / fabric->dies_per_write_path + 1;
+    if (!pooled) dies_per_write_path_ = fabric->dies_per_write_path;
+    port_service_ = duration(1, fabric->die_lines_per_cycle * dies_per_port_);
+    write_service_ = duration(1, fabric->written_lines_per_cycle * (pooled ? paths : 1));
+  }
+  if (machine.atomics) {
+    atomic_service_ = duration(1, machine.atomics->segments_per_cycle);
+    atomic_latency_ = from_cycles(machine.atomics->latency_cycles);
+  }
+}
+
+Timing DiePorts::serve(const Batch& batch) {
+  Timing timing = below_.serve(batch);
+  if (!context_.timed) return timing;
+  const uint32_t sectors = batch.count_sectors(context_.sectors), die = batch.from.die;
+  context_.clock.activity.fabric += sectors;
+  const auto pass = [&](Server& server, Time whole) {
+    const Time service = batch.service(whole, sectors, context_.sectors);
+    timing.wait_until(server.book(batch.now, service, batch.lines.size()));
+  };
+  pass(ports_[die / dies_per_port_], port_service_);
+  if (writes(batch.operation)) pass(write_paths_[die / dies_per_write_path_], write_service_);
+  if (batch.operation == Operation::kAtomic) {
+    timing.wait_until(atomic_units_.book(batch.now, atomic_service_, std::max(batch.segments, 1u)));
+    timing.add_latency(atomic_latency_);
+  }
   return timing;
 }
 

@@ -19,10 +19,15 @@ Links::Links(const LinkSpec& spec, uint32_t partitions, uint32_t line_bytes, boo
                     service(spec.reply_header_bytes + line_bytes)};
 }
 
-void Links::cross(const Homes& homes, Operation operation, uint32_t from, Time now,
-                  Timing& timing) {
-  const Time outward = request_service_[writes(operation)];
-  const Time back = reply_service_[reads(operation)];
+void Links::cross(const Batch& batch, uint32_t sectors_per_line, Timing& timing) {
+  const Homes& homes = *batch.homes;
+  const uint32_t from = batch.from.partition, sectors = batch.count_sectors(sectors_per_line);
+  const Time now = batch.now;
+  const auto service = [&](const std::array<Time, 2>& of, bool has_data) {
+    return of[0] + (has_data ? batch.service(of[1] - of[0], sectors, sectors_per_line) : 0);
+  };
+  const Time outward = service(request_service_, writes(batch.operation));
+  const Time back = service(reply_service_, reads(batch.operation));
   bool crossed = false;
   Time last_sent = now;
   for (uint32_t to = 0; to < partitions_; ++to) {

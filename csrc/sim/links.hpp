@@ -13,8 +13,8 @@ class Links {
   // With `ideal`, a round trip takes one cycle and never queues.
   Links(const LinkSpec& spec, uint32_t partitions, uint32_t line_bytes, bool ideal);
 
-  // Adds to `timing` the round trips from partition `from` to the homes of some lines.
-  void cross(const Homes& homes, Operation operation, uint32_t from, Time now, Timing& timing);
+  // Adds to `timing` the round trips to the homes of a batch's lines.
+  void cross(const Batch& batch, uint32_t sectors_per_line, Timing& timing);
 
  private:
   Server& server(uint32_t from, uint32_t to) {

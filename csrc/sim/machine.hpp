@@ -2,15 +2,28 @@
 // docs/machines.md says what they mean.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+
+#include "trace/instructions.hpp"
 
 namespace numaloc::sim {
 
 struct ComputeUnitSpec {
   uint32_t simds;
   double matrix_flops_per_cycle, vector_lanes_per_cycle, lds_lanes_per_cycle;
-  uint32_t sparse_line_cycles;
+  std::optional<double> transcendental_lanes_per_cycle, lds_bytes_per_cycle, fma_flops_per_cycle;
+  double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking;
+  uint32_t sparse_line_cycles, lds_latency_cycles, barrier_cycles, spill_cycles;
+  bool interleaves_loads, waits_for_stores;
+};
+
+// Rates as multiples of `matrix_flops_per_cycle`.
+struct MatrixSpec {
+  std::array<double, 10> by_type;  // by MatrixType
+  double wave;
+  MatrixKind kind;  // the best that it has
 };
 
 struct CacheSpec {
@@ -18,15 +31,18 @@ struct CacheSpec {
   uint32_t ways, latency_cycles;
   double lines_per_cycle;
   uint32_t misses_in_flight;
-  bool hashed = false, flushed = false;
+  bool hashed = false, flushed = false, cleaned = false;
+  uint32_t sectors = 1, least_sectors = 1;  // of a line, and of a request at the port
+  uint32_t dirty_ways = UINT32_MAX;
+  bool fetches_written_lines = false;
 };
 
 enum class L2Side { kRequester, kHome, kBoth };
 
 struct MemorySpec {
-  double channel_lines_per_cycle;
+  double channel_lines_per_cycle, written_lines_per_cycle, streamed_lines_per_cycle;
   uint32_t channels, channel_interleave_lines, banks, row_lines;
-  uint32_t row_hit_cycles, row_miss_cycles, bank_busy_cycles;
+  uint32_t row_hit_cycles, row_miss_cycles, bank_busy_cycles, spread_cycles, loaded_cycles;
 };
 
 enum class LinkScope { kPartition, kPair, kTotal };
@@ -38,6 +54,22 @@ struct LinkSpec {
   uint32_t flit_bytes, request_header_bytes, reply_header_bytes;
 };
 
+struct FabricSpec {
+  double die_lines_per_cycle, written_lines_per_cycle;
+  uint32_t dies_per_write_path;
+};
+
+struct AtomicsSpec {
+  uint32_t segment_shift, latency_cycles;
+  double segments_per_cycle;
+};
+
+// The budget is in picojoules for each cycle of the nominal clock, with the idle power taken off.
+struct PowerSpec {
+  double budget_pj, matrix_pj_per_flop, vector_pj_per_lane, lds_pj_per_byte;
+  double l2_pj_per_byte, fabric_pj_per_byte, memory_pj_per_byte;
+};
+
 struct TlbSpec {
   uint32_t page_shift;
   CacheSpec l1, l2;  // a line is an entry, and the second level's misses in flight are its walkers
@@ -45,9 +77,12 @@ struct TlbSpec {
 };
 
 struct MachineSpec {
-  uint32_t dies, partitions, cus_per_die, line_shift;
-  uint32_t workgroup_start_cycles, launch_cycles;
+  uint32_t dies, partitions, cus_per_die, line_shift, sector_shift;
+  uint32_t workgroup_start_cycles, workgroup_setup_cycles, launch_cycles;
+  double loop_jitter, cu_jitter;
+  bool cache_modifiers, l1_holds_lds_loads;
   ComputeUnitSpec cu;
+  MatrixSpec matrix;
   CacheSpec l1;
   std::optional<CacheSpec> scalar_l1;
   uint32_t cus_per_scalar_l1 = 1;
@@ -57,6 +92,9 @@ struct MachineSpec {
   bool llc_writes_through = false;
   MemorySpec memory;
   LinkSpec link;
+  std::optional<FabricSpec> fabric;
+  std::optional<AtomicsSpec> atomics;
+  std::optional<PowerSpec> power;
   std::optional<TlbSpec> tlb;
 
   uint32_t scalar_l1s_per_die() const {

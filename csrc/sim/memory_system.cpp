@@ -20,10 +20,12 @@ MemorySystem::MemorySystem(const MachineSpec& machine, const Placement& placemen
                            const RunOptions& options, LineRange lines)
     : machine_(machine),
       lines_(lines),
-      context_{options.timed, machine.line_shift, machine.partitions, options.observer},
+      context_{
+          options.timed,      machine.line_shift, 1u << (machine.line_shift - machine.sector_shift),
+          machine.partitions, options.observer,   Clock(machine)},
       locator_(placement, machine.line_shift),
       links_(machine.link, machine.partitions, 1u << machine.line_shift, options.ideal_links),
-      coalescer_(machine.line_shift, machine.cu.sparse_line_cycles) {
+      coalescer_(machine) {
   for (uint32_t die = 0; die < machine.dies; ++die) {
     for (uint32_t cu = 0; cu < machine.cus_per_die; ++cu) {
       requesters_.push_back({die * machine.cus_per_die + cu,
@@ -37,7 +39,7 @@ MemorySystem::MemorySystem(const MachineSpec& machine, const Placement& placemen
     const Cache::Policy policy = machine.llc_writes_through ? kWriteThrough : kWriteBack;
     below = &add_cache(*machine.llc, {kLlc, policy, nullptr}, *below);
   }
-  below = &add_l2(*below);
+  below = l2_ = &add_l2(*below, options.unified);
   // Translation changes nothing but times.
   if (machine.tlb && options.timed) {
     const PageWalker walker(context_, *machine.tlb, locator_, links_,
@@ -66,17 +68,38 @@ Cache& MemorySystem::add_cache(const CacheSpec& spec, Cache::Role role, Stage& b
   return cache;
 }
 
-Stage& MemorySystem::add_l2(Stage& memory_side) {
+Stage& MemorySystem::add_l2(Stage& memory_side, bool unified) {
   if (machine_.l2_side == L2Side::kRequester) {
-    Stage& fabric = add_stage<Fabric>(context_, locator_, links_, memory_side);
-    return add_cache(machine_.l2, {kL2, kWriteBack, &Requester::die}, fabric);
+    Stage& fabric = add_stage<Fabric>(context_, locator_, links_, false, memory_side);
+    past_l2_ = &fabric;
+    Cache::Role role = {kL2, kWriteBack, unified ? &Requester::chip : &Requester::die};
+    role.passes_atomics = machine_.atomics.has_value();
+    CacheSpec spec = machine_.l2;
+    if (unified) {
+      spec.lines *= machine_.dies;
+      spec.lines_per_cycle *= machine_.dies;
+      spec.misses_in_flight *= machine_.dies;
+    }
+    return add_cache(spec, role, add_stage<DiePorts>(context_, machine_, unified, fabric));
   }
   Stage& home = add_cache(machine_.l2, {kL2, kWriteBack, nullptr}, memory_side);
-  Stage& fabric = add_stage<Fabric>(context_, locator_, links_, home);
-  if (machine_.l2_side == L2Side::kHome) return fabric;
+  Stage& fabric = add_stage<Fabric>(context_, locator_, links_, !unified, home);
+  past_l2_ = &fabric;
+  if (machine_.l2_side == L2Side::kHome || unified) return fabric;
   const Cache::Role near_role = {kL2, kCopy, &Requester::partition, 0, &locator_, &memory_side};
   Stage& near = add_stage<Cache>(context_, arrays_.back(), near_role, fabric);
   return add_stage<Fork>(locator_, fabric, near);
+}
+
+Hints MemorySystem::hints_for(const Site& site) const {
+  using enum CachePolicy;
+  const CachePolicy policy = machine_.cache_modifiers ? site.cache_policy : kUnknown;
+  if (site.operation == Operation::kWrite) return {false, policy == kCs, policy == kWt};
+  if (site.operation == Operation::kAtomic) return {};
+  // Narrower copies to LDS have no form that skips the L1.
+  const bool is_copy = site.to_lds == Known::kYes && site.width_bytes >= 16;
+  const bool streams = policy == kCg || policy == kCs;
+  return {streams || policy == kCv || (is_copy && !machine_.l1_holds_lds_loads), streams};
 }
 
 void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
@@ -84,9 +107,27 @@ void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
   coalescer_.reset(*program_);
   context_.operands = dispatch.operands;
   context_.counters = {};
-  context_.counters.operands.resize(dispatch.operands.none() + 1);
-  context_.counters.link_lines.resize(machine_.partitions * machine_.partitions);
-  site_operands_.assign(program_->columns().sites.size(), 0);
+  context_.counters.rows.resize(row_of(dispatch.operands.none(), true) + 1);
+  context_.counters.link_sectors.resize(machine_.partitions * machine_.partitions);
+  sites_.clear();
+  for (const Site& site : program_->columns().sites) sites_.push_back({0, hints_for(site)});
+}
+
+void MemorySystem::warm(const Requester& from, const Op& op, Address address, bool past_l2) {
+  context_.timed = false, context_.warming = true;
+  Access access(*this, from, op, address, 0);
+  if (!writes(access.site_.operation)) access.entry_ = past_l2 ? past_l2_ : l2_;
+  for (const TileRecord& record : program_->tile(op.argument)) access.add(record);
+  access.finish();
+  context_.timed = true, context_.warming = false;
+}
+
+uint64_t MemorySystem::requested_bytes(const Op& op) {
+  uint64_t bytes = 0;
+  for (const TileRecord& record : program_->tile(op.argument)) {
+    bytes += coalescer_.pattern(record.shape, program_->site(op).width_bytes, 0).used_bytes;
+  }
+  return bytes;
 }
 
 Time MemorySystem::end_dispatch(Time now) {
@@ -104,12 +145,22 @@ MemorySystem::Access::Access(MemorySystem& memory, const Requester& from, const 
       now_(now),
       is_scalar_(site_.scalar && memory.scalar_l1_ && !writes(site_.operation)),
       level_(is_scalar_ ? *memory.scalar_l1_ : *memory.l1_),
-      operand_(memory.site_operands_[op.site]) {}
+      entry_(level_.cache),
+      operand_(memory.sites_[op.site].operand),
+      hints_(memory.sites_[op.site].hints) {}
 
 void MemorySystem::Access::send() {
   if (unsent_lines_ == 0) return;
-  const std::span<const Line> lines(memory_.batch_lines_.data(), std::exchange(unsent_lines_, 0));
-  timing_.join(level_.cache->serve({lines, nullptr, site_.operation, operand_, from_, now_}));
+  timing_.join(
+      entry_->serve({{memory_.batch_lines_.data(), std::exchange(unsent_lines_, 0)},
+                     std::exchange(is_whole_, true) ? nullptr : memory_.batch_sectors_.data(),
+                     nullptr,
+                     from_,
+                     now_,
+                     row_of(operand_, writes(site_.operation)),
+                     site_.operation,
+                     hints_,
+                     std::exchange(unsent_segments_, 0)}));
 }
 
 bool MemorySystem::Access::add(const TileRecord& record) {
@@ -125,14 +176,23 @@ bool MemorySystem::Access::add(const TileRecord& record) {
   stall_cycles_before_last_ = stall_cycles_ + pattern.stall_cycles_before_last;
   stall_cycles_ += pattern.stall_cycles;
 
+  bytes_ += pattern.used_bytes;
+  lanes_ += pattern.lanes;
+
   const Line* __restrict const offsets = coalescer.offsets(pattern);
+  const Sectors* const sectors = coalescer.sectors(pattern);
   const Address low = (first_line << line_shift) + static_cast<Address>(pattern.low_bytes);
   const Address high = (first_line << line_shift) + static_cast<Address>(pattern.high_bytes);
+  const auto requested_bytes = [&]() -> uint64_t& {
+    return context.counters.rows[row_of(operand_, writes(site_.operation))].requested_bytes;
+  };
   if (unsent_lines_ + num_lines > kMaxBatch) send();
+  unsent_segments_ += pattern.segments;
   if (context.operands.covers(operand_, low, high) && num_lines <= kMaxBatch) [[likely]] {
-    context.counters.operands[operand_].requested_bytes += pattern.used_bytes;
+    requested_bytes() += pattern.used_bytes;
     Line* __restrict const lines = memory_.batch_lines_.data() + unsent_lines_;
     for (size_t i = 0; i < num_lines; ++i) lines[i] = first_line + offsets[i];
+    if (!pattern.is_whole || !is_whole_) std::copy_n(sectors, num_lines, begin_sectors());
     unsent_lines_ += num_lines;
     return true;
   }
@@ -142,18 +202,33 @@ bool MemorySystem::Access::add(const TileRecord& record) {
         context.operands.find(std::max(low, line << line_shift), (line + 1) << line_shift);
     if (owner != operand_ || unsent_lines_ == kMaxBatch) send();
     operand_ = owner;
-    context.counters.operands[owner].requested_bytes += coalescer.used_bytes(pattern)[i];
+    requested_bytes() += coalescer.used_bytes(pattern)[i];
+    if (!pattern.is_whole || !is_whole_) *begin_sectors() = sectors[i];
     memory_.batch_lines_[unsent_lines_++] = line;
   }
   return true;
 }
 
+// Where the next line's sectors go. They are kept only from the first line that is not whole.
+Sectors* MemorySystem::Access::begin_sectors() {
+  Sectors* const first = memory_.batch_sectors_.data();
+  if (std::exchange(is_whole_, false)) {
+    std::fill_n(first, unsent_lines_, (1 << memory_.context_.sectors) - 1);
+  }
+  return first + unsent_lines_;
+}
+
 MemorySystem::Access::Issued MemorySystem::Access::finish() {
   send();
   if (!memory_.context_.timed) return {};
-  timing_.wait_until(now_ + from_cycles(stall_cycles_before_last_));
+  const Stretch stretch = memory_.context_.clock.stretch();
+  timing_.wait_until(now_ + stretch(from_cycles(stall_cycles_before_last_)));
+  Time issuing = from_cycles(stall_cycles_);
+  if (site_.operation == Operation::kAtomic) {
+    issuing = std::max(issuing, duration(lanes_, memory_.machine_.cu.atomic_lanes_per_cycle));
+  }
   const Time taken_in = level_.array->accepted_at(is_scalar_ ? from_.scalar_l1 : from_.cu);
-  return {std::max(taken_in, now_ + from_cycles(stall_cycles_)), timing_.done};
+  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_};
 }
 
 }  // namespace numaloc::sim

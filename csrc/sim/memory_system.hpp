@@ -1,6 +1,6 @@
 // Everything below the waves. The stages are chained as the machine's L2 requires:
 //
-//   requester side   L1 -> TLBs -> L2 -> links -> LLC -> DRAM
+//   requester side   L1 -> TLBs -> L2 -> die ports -> links -> LLC -> DRAM
 //   home side        L1 -> TLBs -> links -> L2 -> LLC -> DRAM
 //   both             L1 -> TLBs -> near L2, for remote lines -> links -> L2 -> LLC -> DRAM
 #pragma once
@@ -31,6 +31,13 @@ class MemorySystem {
   // Flushes the caches that the machine flushes, and returns when that is done.
   Time end_dispatch(Time now);
   DispatchCounters& counters() { return context_.counters; }
+  Clock& clock() { return context_.clock; }
+
+  // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
+  // A write goes the whole way.
+  void warm(const Requester& from, const Op& op, Address address, bool past_l2);
+  // Of a whole access, wherever it is.
+  uint64_t requested_bytes(const Op& op);
 
  private:
   struct CacheLevel {
@@ -42,7 +49,8 @@ class MemorySystem {
   template <class Kind, class... Arguments>
   Kind& add_stage(Arguments&&... arguments);
   Cache& add_cache(const CacheSpec& spec, Cache::Role role, Stage& below);
-  Stage& add_l2(Stage& memory_side);
+  Stage& add_l2(Stage& memory_side, bool unified);
+  Hints hints_for(const Site& site) const;
 
   const MachineSpec& machine_;
   LineRange lines_;
@@ -55,10 +63,16 @@ class MemorySystem {
   std::vector<std::unique_ptr<Stage>> stages_;
   std::deque<CacheLevel> levels_;  // nearest first
   const CacheLevel *l1_ = nullptr, *scalar_l1_ = nullptr;
+  Stage *l2_ = nullptr, *past_l2_ = nullptr;
 
   const Program* program_ = nullptr;
-  std::vector<uint32_t> site_operands_;  // the operand that each site touched last
+  struct SiteState {
+    uint32_t operand;  // that it touched last
+    Hints hints;
+  };
+  std::vector<SiteState> sites_;
   PerLine<Line> batch_lines_{};
+  PerLine<Sectors> batch_sectors_{};
 };
 
 // Gathers records of one access op that is at `address`, and sends their lines on together.
@@ -67,6 +81,7 @@ class MemorySystem::Access {
   struct Issued {
     Time accepted;  // when the compute unit can issue its next access
     Time done;
+    uint32_t bytes;
   };
 
   Access(MemorySystem& memory, const Requester& from, const Op& op, Address address, Time now);
@@ -77,7 +92,10 @@ class MemorySystem::Access {
   Issued finish();
 
  private:
+  friend class MemorySystem;
+
   void send();
+  Sectors* begin_sectors();
 
   MemorySystem& memory_;
   const Requester& from_;
@@ -86,7 +104,11 @@ class MemorySystem::Access {
   const Time now_;
   const bool is_scalar_;
   const CacheLevel& level_;
+  Stage* entry_;
   uint32_t& operand_;
+  const Hints hints_;
+  bool is_whole_ = true;
+  uint32_t bytes_ = 0, lanes_ = 0, unsent_segments_ = 0;
   size_t unsent_lines_ = 0, lines_ = 0;
   uint32_t stall_cycles_ = 0, stall_cycles_before_last_ = 0;
   Timing timing_;

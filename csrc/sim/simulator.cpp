@@ -1,15 +1,20 @@
 #include "sim/simulator.hpp"
 
 #include "sim/counted_run.hpp"
-#include "sim/timed_run.hpp"
+#include "sim/sampling/sampled_run.hpp"
 
 namespace numaloc::sim {
 namespace {
 
+constexpr uint64_t kBusyRecords = 1 << 12;
+
 LineRange touched_lines(std::span<const ScheduledDispatch> dispatches, uint32_t line_shift) {
   Address lowest = kAddressLimit, highest = 0;
+  uint64_t records = 0;
   for (const ScheduledDispatch& dispatch : dispatches) {
+    if (dispatch.repeats) continue;
     const Program& program = *dispatch.program;
+    records += program.num_records();
     for (const Stream& stream : program.columns().streams) {
       program.for_each_op(stream, [&](const Op& op, uint32_t trips) {
         if (op.kind != OpKind::kAccess) return;
@@ -19,7 +24,7 @@ LineRange touched_lines(std::span<const ScheduledDispatch> dispatches, uint32_t 
       });
     }
   }
-  return {std::min(lowest, highest) >> line_shift, highest >> line_shift};
+  return {std::min(lowest, highest) >> line_shift, highest >> line_shift, records >= kBusyRecords};
 }
 
 }  // namespace
@@ -36,13 +41,25 @@ std::vector<DispatchCounters> simulate(const MachineSpec& machine, const Placeme
   std::vector<DispatchCounters> results;
   uint64_t cycle = 0;
   for (const ScheduledDispatch& dispatch : dispatches) {
+    if (dispatch.repeats) {
+      if (options.observer) options.observer->on_repeat(*dispatch.repeats);
+      continue;
+    }
     memory->begin_dispatch(dispatch);
     Dispatcher dispatcher(machine, dispatch, progress);
     if (options.timed) {
       const Time start = from_cycles(cycle + machine.launch_cycles);
-      const Time last_retired = TimedRun(machine, dispatch, dispatcher, *memory, events).run(start);
-      const uint64_t end_cycle = cycles_until(memory->end_dispatch(last_retired));
-      memory->counters().cycles = end_cycle - cycle;
+      TimedRun run(machine, dispatch, dispatcher, *memory, events, options.seed);
+      Time skipped = 0;
+      if (options.fast && can_be_sampled(dispatch)) {
+        skipped = run_sampled(machine, dispatch, options, dispatcher, *memory, run, start);
+      } else {
+        run.start(start);
+        run.run_until(UINT64_MAX);
+      }
+      const uint64_t end_cycle = cycles_until(memory->end_dispatch(run.last_retired()));
+      memory->counters().cycles = end_cycle - cycle + cycle_of(skipped);
+      memory->counters().speed = memory->clock().mean_speed();
       cycle = end_cycle;
     } else {
       run_counted(dispatch, dispatcher, *memory);

@@ -1,5 +1,5 @@
 // Runs a trace's dispatches, one after another, on one machine. Start reading here, then
-// timed_run.hpp for the waves and stage.hpp for the memory system.
+// timed_run.hpp for the waves, stage.hpp for the memory system and sampling/ for --fast.
 #pragma once
 
 #include <span>
@@ -23,14 +23,18 @@ struct ScheduledDispatch {
   uint32_t workgroups_per_cu, lanes_per_wave;
   // Compute for a program that holds none. A wave does it when it next has its data.
   double flops_per_record, cycles_per_record;
+  std::optional<size_t> repeats;  // an earlier dispatch whose result stands for this one's
 };
 
 struct RunOptions {
   bool timed, ideal_links, page_tables_with_data;
+  bool unified;   // all dies share one L2
+  bool fast;      // steady stretches are skipped
+  uint32_t seed;  // of the jitter
   Observer* observer = nullptr;
 };
 
-// Progress counts finished workgroups.
+// There is no result for a dispatch that repeats. Progress counts finished workgroups.
 std::vector<DispatchCounters> simulate(const MachineSpec& machine, const Placement& placement,
                                        std::span<const ScheduledDispatch> dispatches,
                                        const RunOptions& options, Progress& progress);

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "placement/placement.hpp"
+#include "sim/clock.hpp"
 #include "sim/counters.hpp"
 #include "sim/operand_map.hpp"
 #include "sim/time.hpp"
@@ -20,6 +21,9 @@ namespace numaloc::sim {
 
 using Line = uint64_t;  // an address divided by the line size
 
+using Sectors = uint8_t;  // a bit for each sector of a line, of which there are at most four
+
+inline constexpr uint32_t kMaxSectors = 4;
 inline constexpr size_t kMaxBatch = 256;
 
 template <class T>
@@ -31,6 +35,8 @@ constexpr uint32_t scramble(uint64_t value) {
   bits = (bits ^ bits >> 15) * 0x85ebca6bu;
   return bits ^ bits >> 13;
 }
+
+constexpr uint32_t count_of(Sectors sectors) { return 0x4332322132212110ull >> 4 * sectors & 15; }
 
 // When a batch is done, and how much of its time is the latency of its path rather than queueing.
 struct Timing {
@@ -48,6 +54,7 @@ struct Timing {
 
 struct Requester {
   uint32_t cu, scalar_l1, die, partition;  // each numbered over the whole machine
+  uint32_t chip = 0;
 };
 
 // Where a batch's lines live, which the stages on the memory side need.
@@ -69,19 +76,41 @@ struct Homes {
   }
 };
 
+// What a site's cache modifier asks of this machine.
+struct Hints {
+  bool skips_l1 = false, streams = false, writes_through = false;
+};
+
 // From 1 to kMaxBatch lines of one operand.
 struct Batch {
   std::span<const Line> lines;
-  const Homes* homes;  // null on the requester's side
-  Operation operation;
-  uint32_t operand;
+  const Sectors* sectors;  // by line; null if all are whole
+  const Homes* homes;      // null on the requester's side
   const Requester& from;
   Time now;
+  uint32_t row;  // of the counters
+  Operation operation;
+  Hints hints = {};
+  uint32_t segments = 0;  // that an atomic touches
 
-  Batch with(std::span<const Line> other_lines, const Homes* other_homes) const {
-    return {other_lines, other_homes, operation, operand, from, now};
+  Batch with(std::span<const Line> other_lines, const Sectors* other_sectors,
+             const Homes* other_homes = nullptr) const {
+    return {other_lines, other_sectors, other_homes, from, now, row, operation, hints, segments};
   }
-  Batch as(Operation other) const { return {lines, homes, other, operand, from, now}; }
+  Batch as(Operation other) const {
+    return {lines, sectors, homes, from, now, row, other, hints, segments};
+  }
+  // With each line counted as at least `least`.
+  uint32_t count_sectors(uint32_t per_line, uint32_t least = 1) const {
+    if (!sectors) return static_cast<uint32_t>(lines.size()) * per_line;
+    uint32_t count = 0;
+    for (size_t i = 0; i < lines.size(); ++i) count += std::max(count_of(sectors[i]), least);
+    return count;
+  }
+  // The mean service of its lines, if a whole one takes `whole` and it has `count` sectors.
+  Time service(Time whole, uint32_t count, uint32_t per_line) const {
+    return sectors ? whole * count / (lines.size() * per_line) : whole;
+  }
 };
 
 class Observer;
@@ -89,8 +118,10 @@ class Observer;
 // What all stages of a run share.
 struct Context {
   bool timed;
-  uint32_t line_shift, partitions;
+  uint32_t line_shift, sectors, partitions;  // `sectors` of a line
   Observer* observer;
+  Clock clock;
+  bool warming = false;      // the caches are being filled for a sample, with no timing
   OperandMap operands = {};  // the running dispatch's, like the counters
   DispatchCounters counters = {};
 };

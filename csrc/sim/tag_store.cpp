@@ -13,156 +13,225 @@ namespace numaloc::sim {
 struct TagKernels {
   // Numbers each line's set among those of all instances. The loops are kept plain to vectorise.
   static void find_sets(const TagStore& store, const Lookup& lookup, uint32_t* __restrict out) {
-    const size_t count = lookup.lines.size();
-    const Line* indices = lookup.homes ? lookup.homes->frames.data() : lookup.lines.data();
+    const Batch& batch = *lookup.batch;
+    const size_t count = batch.lines.size();
+    const Line* indices = batch.homes ? batch.homes->frames.data() : batch.lines.data();
     const Divisor sets = store.sets_;
     const auto per_instance = static_cast<uint32_t>(sets.value());
     const uint32_t first = lookup.instance * per_instance;
-    if (store.hashed_) {
-      // Rotating each pass over the sets keeps a contiguous range spread evenly.
+    // Rotating each pass over the sets keeps a contiguous range spread evenly.
+    if (!store.spec_.hashed) {
+      for (size_t i = 0; i < count; ++i) out[i] = first + static_cast<uint32_t>(indices[i] % sets);
+    } else if (sets.is_power_of_two()) {
       for (size_t i = 0; i < count; ++i) {
         out[i] = first + static_cast<uint32_t>((indices[i] + scramble(indices[i] / sets)) % sets);
       }
     } else {
-      for (size_t i = 0; i < count; ++i) out[i] = first + static_cast<uint32_t>(indices[i] % sets);
+      for (size_t i = 0; i < count; ++i) {
+        const uint64_t pass = indices[i] / sets, turn = scramble(pass) * sets.value() >> 32;
+        const auto set = static_cast<uint32_t>(indices[i] - pass * sets.value() + turn);
+        out[i] = first + std::min(set, set - per_instance);
+      }
     }
-    if (!lookup.homes) return;
-    const uint32_t* const homes = lookup.homes->partitions.data();
+    if (!batch.homes) return;
+    const uint32_t* const homes = batch.homes->partitions.data();
     for (size_t i = 0; i < count; ++i) out[i] += homes[i] * per_instance;
   }
 
-  template <class Ways, bool kTimed>
-  static uint32_t look_up(TagStore& store, Lookup& lookup) {
+  // A line that lacks all its sectors was written and never fetched, and goes back whole.
+  static Sectors sectors_to_write(const TagStore& store, uint64_t state) {
+    const uint32_t whole = (1u << store.spec_.sectors) - 1;
+    return static_cast<Sectors>(whole & ~state ? whole & ~state : whole);
+  }
+
+  template <bool kStates, class Word>
+  static void write_back(const TagStore& store, Lookup& lookup, Word* tag, size_t evictor) {
+    const size_t at = lookup.num_victims++;
+    lookup.victims[at] = store.base_ + (*tag >> 1);
+    lookup.victim_sectors[at] = sectors_to_write(store, kStates ? tag[store.spec_.ways] : 0);
+    lookup.evictors[at] = static_cast<uint16_t>(evictor);
+  }
+
+  // Past the limit on a set's dirty lines, the least recently used is written back and kept.
+  template <bool kStates, class Ways, class Word>
+  static void limit_dirty(const TagStore& store, Lookup& lookup, const Ways& ways, Word* tags,
+                          size_t evictor) {
+    uint32_t dirty = 0, age = ways.size() - 1;
+    for (uint32_t way = 0; way < ways.size(); ++way) dirty += tags[way] & 1;
+    if (dirty <= store.spec_.dirty_ways) return;
+    while (!(tags[ways.at_age(age)] & 1)) --age;
+    write_back<kStates>(store, lookup, tags + ways.at_age(age), evictor);
+    --tags[ways.at_age(age)];
+  }
+
+  // kPlain is for the commonest batch, which reads whole lines.
+  template <class Ways, bool kStates, bool kPlain>
+  static void look_up(TagStore& store, Lookup& lookup, const uint32_t* sets) {
     using Word = typename Ways::Word;
-    const uint32_t num_ways = Ways(store.ways_, store.heads_.data()).size();
-    const size_t count = lookup.lines.size(), set_words = num_ways * (kTimed ? 2 : 1);
+    const uint32_t num_ways = Ways(store.spec_.ways, store.heads_.data()).size();
+    const size_t count = lookup.batch->lines.size(), set_words = num_ways * (kStates ? 2 : 1);
     Word* const words = reinterpret_cast<Word*>(store.memory_.get());
-    PerLine<uint32_t> sets;
-    find_sets(store, lookup, sets.data());
     // Asking for sets ahead lets the host fetch them side by side. Only large caches need it.
     constexpr size_t kAhead = 16;
     const size_t ahead_until = num_ways == 16 ? count : 0;
     // Unless it is inlined at once, g++ takes it for a function with no effect, and drops it.
     const auto prefetch = [&](size_t i) __attribute__((always_inline)) {
       if (i >= ahead_until) return;
-      __builtin_prefetch(words + sets[i] * set_words, 0, 2);
-      if (kTimed) __builtin_prefetch(words + sets[i] * set_words + num_ways, 0, 2);
+      __builtin_prefetch(words + sets[i] * set_words);
+      if (kStates) __builtin_prefetch(words + sets[i] * set_words + num_ways);
     };
     for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(i);
 
-    const Line* const lines = lookup.lines.data();
+    const Line* const lines = lookup.batch->lines.data();
+    const Sectors* const sectors = kPlain ? nullptr : lookup.batch->sectors;
     const Line base = store.base_;
     uint8_t* const heads = store.heads_.data();
-    const uint32_t fill = kTimed ? store.arrivals_.issue() : 0;
-    const Word dirty = lookup.dirties;
-    const bool allocates = lookup.allocates;
+    const Word dirty = !kPlain && lookup.dirties, whole = (1u << store.spec_.sectors) - 1;
+    const bool allocates = kPlain || lookup.allocates, fetches = kPlain || lookup.fetches;
+    const bool limits_dirty = dirty && store.spec_.dirty_ways < num_ways;
+    const bool fills_sectors = fetches || (allocates && !store.spec_.fetches_written_lines);
+    const Word fill = lookup.fill << kMaxSectors;
     size_t num_misses = 0;
     Time hits_arrive_at = 0;
-    lookup.num_victims = 0;
+    lookup.num_victims = lookup.num_partial = 0;
     for (size_t i = 0; i < count; ++i) {
       prefetch(i + kAhead);
       const Ways ways(num_ways, heads + sets[i]);
       Word* const tags = words + sets[i] * set_words;
-      Word* const fills = tags + ways.size();
+      Word* const states = tags + ways.size();
       const auto clean = static_cast<Word>((lines[i] - base) << 1);
+      const Word wanted = !fills_sectors ? 0 : sectors ? sectors[i] : whole;
       if (const uint32_t position = ways.find(tags, clean + 1); position < ways.size()) {
         ways.promote(tags, position, tags[position] | dirty);
-        if constexpr (kTimed) {
-          const auto held = static_cast<uint32_t>(fills[position]);
-          hits_arrive_at = std::max(hits_arrive_at, store.arrivals_.of(held));
-          ways.promote(fills, position, held);
+        if constexpr (kStates) {
+          Word state = states[position];
+          const Time arrives_at = store.arrivals_.of(static_cast<uint32_t>(state >> kMaxSectors));
+          hits_arrive_at = std::max(hits_arrive_at, arrives_at);
+          if (state & wanted) [[unlikely]] {
+            if (fetches) {
+              lookup.missed_sectors[num_misses] = static_cast<Sectors>(state & wanted);
+              lookup.misses[num_misses++] = static_cast<uint16_t>(i + kPartial);
+              ++lookup.num_partial;
+              state = fill | (state & whole);
+            }
+            state &= ~wanted;
+          }
+          ways.promote(states, position, state);
         }
-        continue;
+      } else {
+        lookup.misses[num_misses++] = static_cast<uint16_t>(i);
+        if (!allocates) continue;
+        if (tags[ways.oldest()] & 1) [[unlikely]] {
+          write_back<kStates>(store, lookup, tags + ways.oldest(), i);
+        }
+        const Word state = fill | (whole & ~wanted);
+        if (!kPlain && lookup.evicts_first) {
+          tags[ways.oldest()] = clean + dirty;
+          if constexpr (kStates) states[ways.oldest()] = state;
+        } else {
+          ways.replace_oldest(tags, clean + dirty);
+          if constexpr (kStates) ways.replace_oldest(states, state);
+          ways.replaced();
+        }
       }
-      lookup.misses[num_misses++] = static_cast<uint16_t>(i);
-      if (!allocates) [[unlikely]] {
-        continue;
-      }
-      if (const Word victim = tags[ways.oldest()]; victim & 1) [[unlikely]] {
-        lookup.victims[lookup.num_victims] = base + (victim >> 1);
-        lookup.evictors[lookup.num_victims++] = static_cast<uint16_t>(i);
-      }
-      ways.replace_oldest(tags, clean + dirty);
-      if constexpr (kTimed) ways.replace_oldest(fills, fill);
-      ways.replaced();
+      if (dirty) store.written_[sets[i]] = true;
+      if (limits_dirty)
+        limit_dirty<kStates>(store, lookup, Ways(num_ways, heads + sets[i]), tags, i);
     }
     lookup.num_misses = num_misses;
     lookup.hits_arrive_at = hits_arrive_at;
-    return fill;
   }
 
-  template <class Ways, bool kTimed>
-  NUMALOC_FLATTEN static uint32_t portable(TagStore& store, Lookup& lookup) {
-    return look_up<Ways, kTimed>(store, lookup);
+  template <class Ways, bool kStates>
+  static void look_up(TagStore& store, Lookup& lookup) {
+    PerLine<uint32_t> sets;
+    find_sets(store, lookup, sets.data());
+    if (lookup.batch->operation == Operation::kRead && !lookup.batch->sectors) {
+      look_up<Ways, kStates, true>(store, lookup, sets.data());
+    } else {
+      look_up<Ways, kStates, false>(store, lookup, sets.data());
+    }
   }
-  template <class Ways, bool kTimed>
-  NUMALOC_AVX2 NUMALOC_FLATTEN static uint32_t avx2(TagStore& store, Lookup& lookup) {
-    return look_up<Ways, kTimed>(store, lookup);
+  template <class Ways, bool kStates>
+  NUMALOC_FLATTEN static void portable(TagStore& store, Lookup& lookup) {
+    look_up<Ways, kStates>(store, lookup);
+  }
+  template <class Ways, bool kStates>
+  NUMALOC_AVX2 NUMALOC_FLATTEN static void avx2(TagStore& store, Lookup& lookup) {
+    look_up<Ways, kStates>(store, lookup);
   }
 
-  template <template <uint32_t, uint32_t> class Ways, uint32_t kWays, bool kTimed>
+  template <template <uint32_t, uint32_t> class Ways, uint32_t kWays, bool kStates>
   static TagStore::Kernel with_vectors() {
     if (vector_width == VectorWidth::kAvx2) {
-      return {avx2<Ways<kWays, std::min(kWays, 8u)>, kTimed>, 4};
+      return {avx2<Ways<kWays, std::min(kWays, 8u)>, kStates>, 4};
     }
-    return {portable<Ways<kWays, 4>, kTimed>, 4};
+    return {portable<Ways<kWays, 4>, kStates>, 4};
   }
 
-  template <bool kTimed>
+  template <bool kStates>
   static TagStore::Kernel choose(uint32_t ways, LineRange range) {
     if (vector_width != VectorWidth::kNone && range.highest - range.lowest < INT32_MAX) {
-      if (ways == 4) return with_vectors<VectorWays, 4, kTimed>();
-      if (ways == 8) return with_vectors<VectorWays, 8, kTimed>();
-      if (ways == 16) return with_vectors<VectorWays, 16, kTimed>();
-      if (ways == 64) return with_vectors<RingWays, 64, kTimed>();
+      if (ways == 4) return with_vectors<VectorWays, 4, kStates>();
+      if (ways == 8) return with_vectors<VectorWays, 8, kStates>();
+      if (ways == 16) return with_vectors<VectorWays, 16, kStates>();
+      if (ways == 64) return with_vectors<RingWays, 64, kStates>();
     }
-    return {portable<ScalarWays, kTimed>, 8};
+    return {portable<ScalarWays, kStates>, 8};
   }
 
   template <class Word>
-  static std::vector<Line> dirty_lines(const TagStore& store, const std::byte* first_set) {
-    std::vector<Line> dirty;
-    for (size_t set = 0; set < store.sets_.value(); ++set) {
-      const auto* tags = reinterpret_cast<const Word*>(first_set + set * store.set_bytes_);
-      for (uint32_t way = 0; way < store.ways_; ++way) {
-        if (tags[way] & 1) dirty.push_back(store.base_ + (tags[way] >> 1));
-      }
+  static void clean(const TagStore& store, size_t set, std::vector<std::pair<Line, Sectors>>& out) {
+    auto* const tags = reinterpret_cast<Word*>(store.memory_.get() + set * store.set_bytes_);
+    for (Word* tag = tags; tag != tags + store.spec_.ways; ++tag) {
+      if (!(*tag & 1)) continue;
+      out.emplace_back(store.base_ + (--*tag >> 1),
+                       sectors_to_write(store, store.has_states_ ? tag[store.spec_.ways] : 0));
     }
-    std::ranges::sort(dirty);
-    return dirty;
   }
 };
 
 TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed)
-    : base_(range.lowest - 1),
-      ways_(spec.ways),
+    : spec_(spec),
+      base_(range.lowest - 1),
       sets_(spec.lines / spec.ways),
-      hashed_(spec.hashed),
-      kernel_(timed ? TagKernels::choose<true>(spec.ways, range)
-                    : TagKernels::choose<false>(spec.ways, range)),
-      set_bytes_(size_t{spec.ways} * kernel_.word_bytes * (timed ? 2 : 1)),
+      has_states_(timed || spec.sectors > 1 || spec.fetches_written_lines),
+      kernel_(has_states_ ? TagKernels::choose<true>(spec.ways, range)
+                          : TagKernels::choose<false>(spec.ways, range)),
+      set_bytes_(size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1)),
       heads_(instances * sets_.value()),
-      arrivals_(timed) {
+      written_(heads_.size()) {
   // Mapped memory is zero, aligned, and costs nothing until it is touched.
   const size_t size_bytes = instances * sets_.value() * set_bytes_;
   void* memory = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  prefer_huge_pages(memory, size_bytes);
+  if (range.is_busy) prefer_huge_pages(memory, size_bytes);
   memory_ = {static_cast<std::byte*>(memory), Unmap{size_bytes}};
 }
 
 void TagStore::Unmap::operator()(std::byte* memory) const { munmap(memory, size_bytes); }
 
-std::vector<Line> TagStore::flush(uint32_t instance, bool may_be_dirty) {
-  const size_t size_bytes = sets_.value() * set_bytes_;
-  std::byte* const first_set = memory_.get() + instance * size_bytes;
-  std::vector<Line> dirty;
-  if (may_be_dirty) {
-    dirty = kernel_.word_bytes == 4 ? TagKernels::dirty_lines<uint32_t>(*this, first_set)
-                                    : TagKernels::dirty_lines<uint64_t>(*this, first_set);
+DirtyLines TagStore::clean(uint32_t instance) {
+  std::vector<std::pair<Line, Sectors>> found;
+  uint8_t *at = written_.data() + instance * sets_.value(), *const end = at + sets_.value();
+  while ((at = static_cast<uint8_t*>(std::memchr(at, true, end - at)))) {
+    const size_t set = at - written_.data();
+    (kernel_.word_bytes == 4 ? TagKernels::clean<uint32_t>
+                             : TagKernels::clean<uint64_t>)(*this, set, found);
+    *at++ = false;
   }
-  std::memset(first_set, 0, size_bytes);
+  std::ranges::sort(found);
+  DirtyLines dirty;
+  for (const auto& [line, sectors] : found) {
+    dirty.lines.push_back(line);
+    dirty.sectors.push_back(sectors);
+  }
   return dirty;
+}
+
+void TagStore::empty(uint32_t instance) {
+  const size_t size_bytes = sets_.value() * set_bytes_;
+  std::memset(memory_.get() + instance * size_bytes, 0, size_bytes);
 }
 
 }  // namespace numaloc::sim

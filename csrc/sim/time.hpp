@@ -23,6 +23,28 @@ inline Time duration(double amount, double per_cycle) {
   return static_cast<Time>(std::llround(std::min(ticks, static_cast<double>(kTimeLimit))));
 }
 
+// A factor on durations, in fixed point.
+class Stretch {
+ public:
+  Stretch() = default;
+  explicit Stretch(double factor) : factor_(static_cast<uint32_t>(factor * kOne + 0.5)) {}
+
+  Time operator()(Time time) const {
+    const auto product = static_cast<__uint128_t>(time) * factor_ >> kShift;
+    return static_cast<Time>(std::min<__uint128_t>(product, kTimeLimit));
+  }
+  Stretch operator*(Stretch other) const {
+    other.factor_ = static_cast<uint32_t>(uint64_t{factor_} * other.factor_ >> kShift);
+    return other;
+  }
+
+ private:
+  static constexpr unsigned kShift = 20;
+  static constexpr uint32_t kOne = 1 << kShift;
+
+  uint32_t factor_ = kOne;
+};
+
 // First come, first served. Callers book it in time order, so it never idles while one waits.
 class Server {
  public:
@@ -36,6 +58,8 @@ class Server {
   Time book(Time now, Time service, size_t count) {
     return book(now, service * count) + service * (count - 1);
   }
+  // For work that fits into any gap, and so delays others only if there is none.
+  void add_background(Time service) { free_at_ += service; }
   Time free_at() const { return free_at_; }
 
  private:

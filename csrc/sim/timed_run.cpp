@@ -17,16 +17,17 @@ void stall_until(Time time, Time& clock, double& stalled) {
 }  // namespace
 
 TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
-                   Dispatcher& dispatcher, MemorySystem& memory, EventQueue& events)
+                   Dispatcher& dispatcher, MemorySystem& memory, EventQueue& events, uint32_t seed)
     : machine_(machine),
       program_(*dispatch.program),
       dispatcher_(dispatcher),
       memory_(memory),
       events_(events),
       stalls_(memory.counters().stalls),
-      units_(machine.cu, machine.dies * machine.cus_per_die, dispatch.lanes_per_wave),
-      record_cost_{duration(dispatch.cycles_per_record, 1),
-                   units_.matrix_time(dispatch.flops_per_record)},
+      clock_(memory.clock()),
+      jitter_(machine, seed),
+      units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
+      record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
       pipelines_(machine.dies * machine.cus_per_die),
       launchers_(machine.dies) {
   for (const Work& work : program_.columns().works) work_costs_.push_back(units_.cost(work));
@@ -48,11 +49,19 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
   data_history_.resize(waves_.size() * history_length_);
 }
 
-__attribute__((flatten)) Time TimedRun::run(Time start) {
-  events_.reset(waves_.size(), cycle_of(start));
-  last_retired_ = start;
-  for (uint32_t slot = 0; slot < groups_.size(); ++slot) start_workgroup(slot, start);
-  while (const auto woken = events_.pop()) {
+void TimedRun::start(Time time, StepTimes* steps) {
+  steps_ = steps;
+  events_.reset(waves_.size(), cycle_of(time));
+  clock_.reset(time);
+  last_retired_ = time;
+  for (uint32_t slot = 0; slot < groups_.size(); ++slot) start_workgroup(slot, time);
+}
+
+__attribute__((flatten)) bool TimedRun::run_until(uint64_t cycle) {
+  while (events_.cycle() < cycle) {
+    const auto woken = events_.pop();
+    if (!woken) return dispatcher_.report(), false;
+    clock_.tick(events_.cycle());
     if (const auto next = events_.likely_next()) prefetch(*next);
     // Waves that are released together share one event.
     for (uint32_t id = *woken; id != kNone; id = next_released_) {
@@ -65,8 +74,33 @@ __attribute__((flatten)) Time TimedRun::run(Time start) {
       resume(id);
     }
   }
-  dispatcher_.report();
-  return last_retired_;
+  return true;
+}
+
+void TimedRun::restart(std::span<const Restart> restarts) {
+  const Time time = now();
+  while (events_.pop()) continue;
+  events_.reset(waves_.size(), cycle_of(time));
+  for (Pipeline& pipeline : pipelines_) pipeline = {pipeline.free_at};
+  for (uint32_t slot = 0; slot < groups_.size(); ++slot) {
+    groups_[slot] = {groups_[slot].requester};
+    steps_->place(slot, {}, time);
+  }
+  for (const auto& [slot, step, delay] : restarts) {
+    if (step.is_past_end()) {
+      const uint32_t id = slot * waves_per_slot_;
+      waves_[id].group = slot;
+      waves_[id].time = time + delay;
+      waves_[id].state = State::kRetiring;
+      wake(id);
+      continue;
+    }
+    steps_->place(slot, step, time + delay);
+    groups_[slot].workgroup = step.workgroup();
+    set_pace(groups_[slot], step.loop_position());
+    // The loads that the slot had in flight stand in for those that the skip would have left.
+    add_waves(slot, program_.streams(step.workgroup())[0], step.cursor(), time + delay);
+  }
 }
 
 __attribute__((noinline)) void TimedRun::start_workgroup(uint32_t slot, Time now) {
@@ -74,22 +108,63 @@ __attribute__((noinline)) void TimedRun::start_workgroup(uint32_t slot, Time now
   const auto workgroup = dispatcher_.next_workgroup(group.requester.die);
   if (!workgroup) return;
   const Time start =
-      launchers_[group.requester.die].book(now, from_cycles(machine_.workgroup_start_cycles));
-  const uint32_t first_wave_slot = dispatcher_.slots()[slot].rank * waves_per_slot_;
+      launchers_[group.requester.die].book(now, from_cycles(machine_.workgroup_start_cycles)) +
+      clock_.stretch()(from_cycles(machine_.workgroup_setup_cycles));
+  group.workgroup = *workgroup;
+  set_pace(group, 0);
+  if (steps_) steps_->begin_workgroup(slot, *workgroup, now);
   for (const Stream& stream : program_.streams(*workgroup)) {
-    for (uint32_t i = 0; i < stream.num_waves; ++i, ++group.live_waves) {
-      const uint32_t id = slot * waves_per_slot_ + group.live_waves;
-      const uint32_t simd = (first_wave_slot + group.live_waves) % machine_.cu.simds;
-      Wave& wave = waves_[id] = {};
-      wave.cursor = Cursor(program_.ops(stream));
-      wave.group = slot;
-      wave.time = start;
-      wave.index_in_stream = static_cast<uint8_t>(i);
-      wave.simd = static_cast<uint8_t>(simd);
-      std::fill_n(&data_history(id, 0), history_length_, 0);
-      wake(id);
-    }
+    add_waves(slot, stream, Cursor(program_.ops(stream)), start);
   }
+  for (uint32_t id = slot * waves_per_slot_, left = group.live_waves; left != 0; ++id, --left) {
+    waves_[id].data_at = 0;
+    std::fill_n(&data_history(id, 0), history_length_, 0);
+  }
+}
+
+void TimedRun::add_waves(uint32_t slot, const Stream& stream, const Cursor& cursor, Time time) {
+  Group& group = groups_[slot];
+  const uint32_t first_wave_slot = dispatcher_.slots()[slot].rank * waves_per_slot_;
+  if (group.live_waves == 0) group.first_op = program_.ops(stream).data();
+  for (uint32_t i = 0; i < stream.num_waves; ++i, ++group.live_waves) {
+    const uint32_t id = slot * waves_per_slot_ + group.live_waves;
+    Wave& wave = waves_[id];
+    wave.cursor = cursor;
+    wave.group = slot;
+    wave.time = wave.computes_from = time;
+    wave.unpaid_records = 0;
+    wave.next_waiting = kNone;
+    wave.index_in_stream = static_cast<uint8_t>(i);
+    wave.simd = static_cast<uint8_t>((first_wave_slot + group.live_waves) % machine_.cu.simds);
+    // The waves of a stream start with one event.
+    wave.state = State::kReleased;
+    if (i != 0) waves_[id - 1].next_waiting = id;
+    if (i == 0) wake(id);
+  }
+}
+
+void TimedRun::set_pace(Group& group, size_t loop_position) {
+  group.pace = Stretch(1 + jitter_.slowness(group.requester.cu, group.workgroup, loop_position));
+}
+
+__attribute__((noinline)) void TimedRun::retire(uint32_t id) {
+  const uint32_t slot = waves_[id].group;
+  const Time time = waves_[id].time;
+  last_retired_ = std::max(last_retired_, time);
+  dispatcher_.finish_workgroup();
+  if (steps_) steps_->end_workgroup(slot, time);
+  start_workgroup(slot, time);
+}
+
+void TimedRun::pass_loop_edge(uint32_t id) {
+  dispatcher_.poll(1);
+  if (!is_first(id)) return;
+  const Wave& wave = waves_[id];
+  Group& group = groups_[wave.group];
+  if (wave.cursor.op().kind == OpKind::kLoop) {
+    set_pace(group, wave.cursor.position() - group.first_op + 1);
+  }
+  if (steps_) steps_->end_step(wave.group, wave.time, std::exchange(group.waited, false));
 }
 
 void TimedRun::prefetch(uint32_t id) const { __builtin_prefetch(&waves_[id]); }
@@ -98,11 +173,7 @@ void TimedRun::resume(uint32_t id) {
   dispatcher_.poll(1);
   Wave& wave = waves_[id];
   Cursor::prefetch(wave.cursor.position(), 3);
-  if (wave.state == State::kRetiring) {
-    last_retired_ = std::max(last_retired_, wave.time);
-    dispatcher_.finish_workgroup();
-    return start_workgroup(wave.group, wave.time);
-  }
+  if (wave.state == State::kRetiring) return retire(id);
   for (; !wave.cursor.at_end(); wave.cursor.advance()) {
     const Op& op = wave.cursor.op();
     switch (op.kind) {
@@ -120,7 +191,7 @@ void TimedRun::resume(uint32_t id) {
         wave.cursor.advance();
         return reach_barrier(id);
       default:
-        dispatcher_.poll(1);
+        pass_loop_edge(id);
     }
   }
   wait_for_data(id, 0);
@@ -210,11 +281,19 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
 
   const auto issued = access.finish();
   pipeline.free_at = issued.accepted;
+  const Site& site = program_.site(op);
+  const bool returns_data = reads(site.operation) && site.result_used != Known::kNo;
+  const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
+  last_retired_ = std::max(last_retired_, issued.done);
+  if (site.to_lds == Known::kYes) {
+    clock_.activity.compute_pj +=
+        units_.fill_lds(groups_[leader.group].requester.cu, issued.bytes, clock_.stretch());
+  }
   uint32_t first_done = kNone, last_done = kNone;
   for (const uint32_t member : std::span(members).first(count)) {
     Wave& wave = waves_[member];
-    wave.accesses_at = std::max(wave.accesses_at, issued.done);
-    if (reads(program_.site(op).operation)) wave.data_at = std::max(wave.data_at, issued.done);
+    groups_[wave.group].ends_at = std::max(groups_[wave.group].ends_at, holds_until);
+    if (returns_data) wave.data_at = std::max(wave.data_at, issued.done);
     if (member == id || has_record(wave)) continue;
     pipeline.first_waiting = wave.next_waiting;
     stall_until(leader.time, wave.time, stalls_.memory_issue);
@@ -228,25 +307,36 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
 
 void TimedRun::end_access(uint32_t id) {
   Wave& wave = waves_[id];
-  if (history_length_ > 1 && reads(program_.site(wave.cursor.op()).operation)) {
-    data_history(id, wave.reading_ops++) = wave.data_at;
-  }
+  const Operation operation = program_.site(wave.cursor.op()).operation;
+  if (history_length_ > 1 && reads(operation)) data_history(id, wave.reading_ops++) = wave.data_at;
+  if (writes(operation) || !machine_.cu.interleaves_loads) wave.computes_from = wave.time;
 }
 
 bool TimedRun::compute(uint32_t id, const Cost& cost) {
   if (!catch_up(id)) return false;
   Wave& wave = waves_[id];
-  const Time end = units_.execute(groups_[wave.group].requester.cu, wave.simd, cost, wave.time);
-  wave.time += cost.total();
-  stall_until(end, wave.time, stalls_.execution);
+  Group& group = groups_[wave.group];
+  const Stretch stretch = clock_.stretch() * group.pace;
+  const bool is_async = cost.is_async && wave.cursor.will_loop_again();
+  const Time from = wave.computes_from;
+  wave.computes_from = units_.execute(group.requester.cu, wave.simd, cost, from, stretch, is_async);
+  const Time alone = stretch(cost.alone), begin = wave.computes_from - (is_async ? 0 : alone);
+  clock_.draw(cost.energy_pj, begin, begin + alone);
+  if (steps_ && is_first(id)) group.waited |= wave.computes_from < wave.time;
+  wave.time = std::max(wave.time, from + (is_async ? stretch(cost.issue) : alone));
+  stall_until(wave.computes_from, wave.time, stalls_.execution);
   return true;
 }
 
 bool TimedRun::compute_assumed(uint32_t id) {
   const uint32_t records = waves_[id].unpaid_records;
-  if (record_cost_.total() == 0 || records == 0) return true;
-  const auto scaled = [&](Time each) { return std::min(each, kTimeLimit / records) * records; };
-  if (!compute(id, {scaled(record_cost_.vector), scaled(record_cost_.matrix)})) return false;
+  if (record_cost_.alone == 0 || records == 0) return true;
+  Cost cost = record_cost_;
+  for (Time* each : {&cost.vector, &cost.matrix, &cost.alone}) {
+    *each = std::min(*each, kTimeLimit / records) * records;
+  }
+  cost.energy_pj *= records;
+  if (!compute(id, cost)) return false;
   waves_[id].unpaid_records = 0;
   return true;
 }
@@ -256,23 +346,33 @@ void TimedRun::wait_for_data(uint32_t id, uint32_t outstanding_ops) {
   const Time ready_at = outstanding_ops == 0
                             ? wave.data_at
                             : data_history(id, wave.reading_ops - outstanding_ops - 1);
+  if (steps_ && is_first(id)) groups_[wave.group].waited |= ready_at > wave.computes_from;
+  wave.computes_from = std::max(wave.computes_from, ready_at);
   stall_until(ready_at, wave.time, stalls_.data);
+}
+
+void TimedRun::hold_barrier(Group& group, const Wave& wave) {
+  group.barrier_opens_at = std::max(group.barrier_opens_at, wave.time);
+  group.all_compute_from = std::max(group.all_compute_from, wave.computes_from);
 }
 
 void TimedRun::reach_barrier(uint32_t id) {
   Group& group = groups_[waves_[id].group];
   enqueue(id, group.first_at_barrier, group.last_at_barrier);
   ++group.waves_at_barrier;
-  group.barrier_opens_at = std::max(group.barrier_opens_at, waves_[id].time);
+  hold_barrier(group, waves_[id]);
   open_barrier_if_full(group);
 }
 
 void TimedRun::open_barrier_if_full(Group& group) {
   if (group.waves_at_barrier != group.live_waves) return;
   group.waves_at_barrier = 0;
+  const Time computes_from =
+      group.all_compute_from + clock_.stretch()(from_cycles(machine_.cu.barrier_cycles));
   const uint32_t first = std::exchange(group.first_at_barrier, kNone);
   for (uint32_t id = first; id != kNone; id = waves_[id].next_waiting) {
-    stall_until(group.barrier_opens_at, waves_[id].time, stalls_.barrier);
+    stall_until(std::max(group.barrier_opens_at, computes_from), waves_[id].time, stalls_.barrier);
+    waves_[id].computes_from = computes_from;
     waves_[id].state = State::kReleased;
   }
   wake(first);
@@ -281,12 +381,11 @@ void TimedRun::open_barrier_if_full(Group& group) {
 void TimedRun::end_wave(uint32_t id) {
   Wave& wave = waves_[id];
   Group& group = groups_[wave.group];
-  group.barrier_opens_at = std::max(group.barrier_opens_at, wave.time);
-  stall_until(wave.accesses_at, wave.time, stalls_.data);
+  hold_barrier(group, wave);
   group.ends_at = std::max(group.ends_at, wave.time);
   if (--group.live_waves != 0) return open_barrier_if_full(group);
   // The last wave carries the event that frees the slot.
-  wave.time = group.ends_at;
+  stall_until(group.ends_at, wave.time, stalls_.data);
   wave.state = State::kRetiring;
   wake(id);
 }

@@ -7,17 +7,34 @@
 #include "sim/dispatcher.hpp"
 #include "sim/event_queue.hpp"
 #include "sim/execution.hpp"
+#include "sim/jitter.hpp"
 #include "sim/memory_system.hpp"
+#include "sim/sampling/steps.hpp"
 
 namespace numaloc::sim {
 
 class TimedRun {
  public:
   TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch, Dispatcher& dispatcher,
-           MemorySystem& memory, EventQueue& events);
+           MemorySystem& memory, EventQueue& events, uint32_t seed);
 
-  // Returns when the last workgroup has retired.
-  Time run(Time start);
+  // `steps`, if given, is told of the workgroups' progress.
+  void start(Time time, StepTimes* steps = nullptr);
+  // Returns false once the last workgroup has retired.
+  bool run_until(uint64_t cycle);
+
+  // A slot's workgroup goes on from `step` after a delay. Past its end, the next one starts.
+  struct Restart {
+    uint32_t slot;
+    Step step;
+    Time delay;
+  };
+  // Drops all that the waves are doing. Other slots stay empty.
+  void restart(std::span<const Restart> restarts);
+
+  Time now() const { return from_cycles(events_.cycle()); }
+  Time last_retired() const { return last_retired_; }
+  const Jitter& jitter() const { return jitter_; }
 
  private:
   static constexpr uint32_t kNone = UINT32_MAX;
@@ -29,9 +46,9 @@ class TimedRun {
     [[no_unique_address]] Cursor cursor;
     uint32_t group = 0;
     Time time = 0;
-    Time data_at = 0;      // when all its loads so far have their data
-    Time accesses_at = 0;  // when all its accesses so far are done
-    uint32_t record = 0;   // while it issues, the next one in the access's tile
+    Time data_at = 0;        // when all its loads so far have their data
+    Time computes_from = 0;  // its time, but for loads that were slow to issue
+    uint32_t record = 0;     // while it issues, the next one in the access's tile
     uint32_t unpaid_records = 0;
     uint32_t next_waiting = kNone;  // in its pipeline's or its barrier's list
     uint8_t index_in_stream = 0, simd = 0;
@@ -42,9 +59,13 @@ class TimedRun {
   // The workgroup in a slot.
   struct Group {
     Requester requester;
+    uint32_t workgroup = 0;
+    const Op* first_op = nullptr;
+    Stretch pace = {};
+    bool waited = false;  // for memory, in its first wave's current step
     uint32_t live_waves = 0, waves_at_barrier = 0;
     uint32_t first_at_barrier = kNone, last_at_barrier = kNone;
-    Time barrier_opens_at = 0, ends_at = 0;
+    Time barrier_opens_at = 0, all_compute_from = 0, ends_at = 0;
   };
 
   // A compute unit issues one access at a time, and other waves wait their turn.
@@ -55,6 +76,11 @@ class TimedRun {
   };
 
   void start_workgroup(uint32_t slot, Time now);
+  void add_waves(uint32_t slot, const Stream& stream, const Cursor& cursor, Time time);
+  void set_pace(Group& group, size_t loop_position);
+  void retire(uint32_t id);
+  void pass_loop_edge(uint32_t id);
+  bool is_first(uint32_t id) const { return id == waves_[id].group * waves_per_slot_; }
   void prefetch(uint32_t id) const;
   void resume(uint32_t id);
   // These return false if the wave has to stop for now.
@@ -67,6 +93,7 @@ class TimedRun {
   void issue(uint32_t id, Pipeline& pipeline);
   void end_access(uint32_t id);
   void wait_for_data(uint32_t id, uint32_t outstanding_ops);
+  static void hold_barrier(Group& group, const Wave& wave);
   void reach_barrier(uint32_t id);
   void open_barrier_if_full(Group& group);
   void end_wave(uint32_t id);
@@ -82,6 +109,9 @@ class TimedRun {
   MemorySystem& memory_;
   EventQueue& events_;
   Stalls& stalls_;
+  Clock& clock_;
+  Jitter jitter_;
+  StepTimes* steps_ = nullptr;
   ExecutionUnits units_;
   std::vector<Cost> work_costs_;
   Cost record_cost_;

@@ -6,7 +6,7 @@ namespace {
 constexpr uint64_t kEntriesPerTable = 512;
 
 LineRange shifted(LineRange lines, uint32_t shift) {
-  return {lines.lowest >> shift, lines.highest >> shift};
+  return {lines.lowest >> shift, lines.highest >> shift, lines.is_busy};
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ Timing PageWalker::serve(const Batch& pages) {
   homes_.count(pages.lines.size(), context_.partitions);
   Timing timing = {pages.now, 0};
   timing.add_latency(from_cycles(spec_.walk_cycles));
-  links_.cross(homes_, Operation::kRead, pages.from.partition, pages.now, timing);
+  if (context_.timed) links_.cross(pages.with(pages.lines, nullptr, &homes_), 1, timing);
   return timing;
 }
 

@@ -23,6 +23,7 @@ class ScalarWays {
   ScalarWays(uint32_t ways, uint8_t* /*head*/) : ways_(ways) {}
   uint32_t size() const { return ways_; }
   uint32_t oldest() const { return ways_ - 1; }
+  uint32_t at_age(uint32_t age) const { return age; }
 
   // The key's position, or size().
   uint32_t find(const Word* tags, Word key) const {
@@ -64,6 +65,7 @@ class VectorWays {
   VectorWays(uint32_t /*ways*/, uint8_t* /*head*/) {}
   static constexpr uint32_t size() { return kWays; }
   static constexpr uint32_t oldest() { return kWays - 1; }
+  static constexpr uint32_t at_age(uint32_t age) { return age; }
 
   static uint32_t find(const Word* tags, Word key) {
     if (!holds(tags, key)) return kWays;
@@ -165,6 +167,7 @@ class RingWays : public VectorWays<kWays, kLanes> {
 
   RingWays(uint32_t ways, uint8_t* head) : Base(ways, head), stored_head_(head), head_(*head) {}
   uint32_t oldest() const { return (head_ - 1) % kWays; }
+  uint32_t at_age(uint32_t age) const { return (head_ + age) % kWays; }
 
   void promote(Word* words, uint32_t position, Word value) const {
     const auto age = static_cast<int32_t>((position - head_) % kWays);

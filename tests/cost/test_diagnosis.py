@@ -10,7 +10,10 @@ from numaloc.trace.model import Trace
 from tests.programs import Access, dispatch_of
 
 KB, MB = 1 << 10, 1 << 20
-MI300X = numaloc.load_machine("mi300x")
+# With a plain set index, a sweep that does not fit misses every time, and strides can conflict.
+# A compute unit that keeps few lines in flight feels each level's latency.
+PLAIN = {"l2.hashed": False, "l1.misses_in_flight": 128, "l1.bytes_per_cycle": 128}
+MI300X = numaloc.load_machine("mi300x").with_fields(PLAIN)
 
 
 def diagnosed(name, machine=MI300X, **parameters):
@@ -31,7 +34,7 @@ def speedups(dispatch):
         ("pointer-chase", {}, "latency", None),
         ("pointer-chase", {"size_bytes": 4352 * KB, "passes": 3}, "latency", None),
         ("cyclic-sweep", {}, "capacity", "l2"),
-        ("cyclic-sweep", {"size_bytes": 4352 * KB, "passes": 2}, "capacity", "l2"),
+        ("cyclic-sweep", {"size_bytes": 4352 * KB, "passes": 4}, "capacity", "l2"),
         ("cyclic-sweep", {"size_bytes": 3 * MB}, "latency", None),
         (
             "cyclic-sweep",
@@ -58,7 +61,7 @@ def test_what_binds_on_mi300x(name, parameters, bound, level):
     ],
 )
 def test_a_throttled_level_is_named(level, fields):
-    dispatch = diagnosed("elementwise", MI300X.with_fields(fields), n=1 << 20)
+    dispatch = diagnosed("elementwise", MI300X.with_fields(fields), n=1 << 21)
     assert (dispatch.diagnosis.bound, dispatch.diagnosis.level) == ("bandwidth", level)
     assert dispatch.roofline.levels[level].utilization > 0.6
 

@@ -12,6 +12,7 @@ from tests.programs import Access, accesses_of, dispatch_of
 
 BASE, LINE = 1 << 40, 128
 KB, MB = 1 << 10, 1 << 20
+MODULO = numaloc.load_machine("mi300x").with_fields({"l2.hashed": False, "atomics": None})
 OPERANDS = (Operand("low", BASE, 24 * LINE), Operand("high", BASE + 24 * LINE, 1 << 20))
 
 
@@ -68,7 +69,7 @@ def test_classes_and_curves_match_a_plain_model(seed):
     rng = random.Random(seed)
     l1, l2 = PlainCache(8, rng.choice([1, 2, 8])), PlainCache(rng.choice([64, 68]), 4)
     is_l2_flushed = seed % 2 == 0
-    machine = numaloc.load_machine("mi300x").with_fields(
+    machine = MODULO.with_fields(
         {"l1.size_bytes": l1.lines * LINE, "l1.ways": l1.ways, "l2.flushed": is_l2_flushed}
         | {"l2.size_bytes": l2.lines * LINE, "l2.ways": l2.ways}
     )
@@ -97,7 +98,7 @@ def test_classes_and_curves_match_a_plain_model(seed):
             l2.flush()
 
 
-def sweep(machine="mi300x", **parameters):
+def sweep(machine=MODULO, **parameters):
     trace = numaloc.workload("cyclic-sweep", **parameters)
     return numaloc.analyze(trace, machine, counts_only=True).dispatches[0]
 
@@ -153,8 +154,7 @@ def test_a_power_of_two_stride_evicts_itself_and_padding_mends_it():
 
 
 def test_a_hashed_cache_is_not_crowded_by_a_stride():
-    hashed = numaloc.load_machine("mi300x").with_fields({"l2.hashed": True})
-    assert sweep(hashed, size_bytes=32 * MB, stride_bytes=64 * KB).misses["l2"].conflict == 0
+    assert sweep("mi300x", size_bytes=32 * MB, stride_bytes=64 * KB).misses["l2"].conflict == 0
 
 
 @pytest.mark.parametrize("passes", [4, 4096])
@@ -162,7 +162,7 @@ def test_the_stride_of_a_loop_is_found_however_long_it_runs(passes):
     trace = numaloc.workload(
         "pointer-chase", size_bytes=32 * MB, stride_bytes=MB // 4, passes=passes
     )
-    (chain,) = numaloc.analyze(trace, counts_only=True).dispatches[0].misses["l2"].operands
+    (chain,) = numaloc.analyze(trace, MODULO, counts_only=True).dispatches[0].misses["l2"].operands
     assert classes_of(chain) == (128, 0, 128 * (passes - 1))
     assert chain.conflict_stride_bytes == MB // 4
 
@@ -174,7 +174,7 @@ def test_the_tile_that_evicts_itself_is_told_from_its_neighbour():
 
     operands = (Operand("even", BASE, 32 * MB), Operand("padded", BASE + 32 * MB, 32 * MB))
     records = 4 * (tile(BASE, MB // 4) + tile(BASE + 32 * MB + LINE, MB // 4 + LINE))
-    machine = numaloc.load_machine("mi300x").with_fields({"l1.size_bytes": 8 * KB})
+    machine = MODULO.with_fields({"l1.size_bytes": 8 * KB})
     result = numaloc.analyze(Trace((dispatch_of(records, operands=operands),)), machine)
     even, padded = result.dispatches[0].misses["l2"].operands
     assert (even.conflict, even.conflict_stride_bytes) == (3 * 64, MB // 4)

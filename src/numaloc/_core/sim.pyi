@@ -11,8 +11,11 @@ class Counters:
     cycles: int
     row_hits: int
     row_misses: int
-    link_lines: list[int]
-    operands: NDArray[np.uint64]
+    speed: float
+    sampled: float
+    link_sectors: list[int]
+    rows: NDArray[np.uint64]
+    busy_cycles: tuple[float, float, float]
     stall_cycles: dict[str, int]
 
 def simulate(
@@ -24,7 +27,12 @@ def simulate(
     timed: bool,
     ideal_links: bool,
     page_tables_with_data: bool,
+    unified: bool,
+    fast: bool,
+    seed: int,
     observer: Observer | None,
-) -> list[Counters]: ...
+) -> list[Counters]:
+    """An index in place of a dispatch repeats that one: it does not run, and has no result."""
+
 def limit_vector_width(widest: int, /) -> None:
     """For tests: 0 for plain loops, 1 for portable vectors, 2 (the default) for AVX2."""

@@ -73,6 +73,7 @@ def analyze(
     simulate: bool = True,
     diagnose: bool = False,
     counts_only: bool = False,
+    fast: bool = False,
     first: int | None = None,
     ideal: bool = True,
     flops: float | None = None,
@@ -92,7 +93,7 @@ def analyze(
     """
     if diagnose and (counts_only or not simulate):
         raise InputError("--diagnose needs timed runs; leave out --no-simulate and --counts-only")
-    options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
+    options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access, fast)
     rule = ChunkRule(extent, gap_bytes)
     layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads, scheduler)

@@ -50,10 +50,12 @@ def simulate(
     placement: PlacementSpec = None,
     layout: LayoutSpec = None,
     counts_only: bool = False,
+    fast: bool = False,
     first: int | None = None,
     ideal: bool = True,
     flops: float | None = None,
     cycles_per_access: float | None = None,
+    seed: int = 0,
     threads: int | None = None,
 ) -> SimulationResult:
     """Run a trace on a machine, and again with an ideal link unless `ideal` is false.
@@ -62,9 +64,10 @@ def simulate(
     `schedule` and `placement` name policies; by default they are the machine's own. `layout`
     gives tensors other layouts, as in `"B=pad:256"` or `{"K": "order:1,0,2"}`. `counts_only`
     skips timing, and `first` runs that many workgroups of each dispatch. A log holds no compute:
-    `flops` (per dispatch) or `cycles_per_access` gives it some.
+    `flops` (per dispatch) or `cycles_per_access` gives it some. `fast` skips the steady stretches
+    of long dispatches, and scales the rest. `seed` chooses the jitter.
     """
-    options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access)
+    options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access, fast, seed)
     layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads)
     trace = with_layouts(with_operands(given, threads), layouts, threads)

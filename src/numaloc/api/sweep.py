@@ -49,6 +49,7 @@ def sweep(
     schedules: str | Iterable[str] = DEFAULT_POLICY,
     placements: str | Iterable[str] = DEFAULT_POLICY,
     counts_only: bool = False,
+    fast: bool = False,
     first: int | None = None,
     ideal: bool = True,
     flops: float | None = None,
@@ -71,7 +72,7 @@ def sweep(
     `scheduler` is the address of a Dask cluster. The rest are as in `simulate` and `load`.
     """
     settings = Settings(
-        SimulationOptions(counts_only, first, ideal, flops, cycles_per_access),
+        SimulationOptions(counts_only, first, ideal, flops, cycles_per_access, fast),
         () if dispatch is None else tuple(_listed(dispatch)),
         kernel,
         None if operands is None else str(Path(operands).absolute()),

@@ -141,6 +141,7 @@ compute_options = _together(
 )
 simulation_options = _together(
     sampling_options,
+    click.option("--fast", is_flag=True, help="Skip steady stretches, and scale the rest."),
     click.option("--no-ideal", "ideal", flag_value=False, default=True, help="Skip the ideal run."),
     compute_options,
 )

@@ -5,14 +5,16 @@ from typing import Literal
 
 from numaloc.support.records import Record
 
-Kind = Literal["compute", "latency", "bandwidth", "capacity", "conflict"]
+Kind = Literal["compute", "latency", "bandwidth", "capacity", "conflict", "power"]
 
 NEGLIGIBLE_SPEEDUP = 1.05
 
 
 @dataclass(frozen=True)
 class Limit(Record):
-    """`level` is a cache, "memory", "link", "launch" or None for all; `lifted` is the change."""
+    """`lifted` is the change. `level` is a cache, "memory", "link", "fabric", "atomics",
+    "launch" or None for all.
+    """
 
     kind: Kind
     level: str | None

@@ -27,10 +27,11 @@ class WhatIf(NamedTuple):
 
 
 def what_ifs(machine: Machine, dispatches: Sequence[Misses]) -> Iterator[WhatIf]:
-    rates = ("cu.matrix_flops_per_cycle", "cu.vector_lanes_per_cycle", "cu.lds_lanes_per_cycle")
-    yield WhatIf("compute", None, "instructions that take no time", dict.fromkeys(rates, math.inf))
+    yield WhatIf("compute", None, "instructions that take no time", _instant_compute())
+    if machine.power:
+        yield WhatIf("power", None, "no power budget", {"power": None})
     yield WhatIf("latency", None, "no latency in caches, links or memory", _latencies(machine))
-    starts = {"launch_cycles": 0, "workgroup_start_cycles": 0}
+    starts = {"launch_cycles": 0, "workgroup_start_cycles": 0, "workgroup_setup_cycles": 0}
     yield WhatIf("latency", "launch", "no delay in starting the kernel or its workgroups", starts)
 
     bandwidths = _bandwidths(machine)
@@ -64,11 +65,24 @@ def _parts(machine: Machine, level: str) -> list[str]:
     return ["l1", "scalar_l1"] if level == "l1" and machine.scalar_l1 else [level]
 
 
+def _instant_compute() -> dict[str, object]:
+    rates = ("matrix_flops", "fma_flops", "vector_lanes", "transcendental_lanes", "lds_lanes")
+    delays = ("wave_issue", "lds_latency", "barrier", "spill")
+    return (
+        {f"cu.{name}_per_cycle": math.inf for name in (*rates, "lds_bytes")}
+        | {f"cu.{name}_cycles": 0 for name in delays}
+        | {"power": None}
+    )
+
+
 def _latencies(machine: Machine) -> dict[str, object]:
     names = [
         f"{part}.latency_cycles" for level in machine.caches for part in _parts(machine, level)
     ]
     names += ["link.latency_cycles", "memory.row_hit_cycles", "memory.row_miss_cycles"]
+    names += ["memory.spread_cycles", "memory.loaded_cycles"]
+    if machine.atomics:
+        names.append("atomics.latency_cycles")
     if machine.tlb:
         names += ["tlb.l2_latency_cycles", "tlb.walk_cycles"]
     return dict.fromkeys(names, 0)
@@ -83,6 +97,11 @@ def _bandwidths(machine: Machine) -> dict[str, dict[str, object]]:
     fields["memory"] = {"memory.bytes_per_second": math.inf, "memory.bank_busy_cycles": 0}
     if machine.partitions > 1:
         fields["link"] = {"link.bytes_per_second": math.inf}
+    if machine.fabric:
+        limits = ("fabric.die_bytes_per_second", "fabric.write_bytes_per_second")
+        fields["fabric"] = dict.fromkeys(limits, math.inf)
+    if machine.atomics:
+        fields["atomics"] = {"atomics.segments_per_second": math.inf}
     return fields
 
 

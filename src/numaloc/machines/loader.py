@@ -48,8 +48,7 @@ def _load(path: Path, extended_by: tuple[Path, ...] = ()) -> Machine:
             raise InputError(
                 f"format is {version!r}, and this numaloc reads format {FORMAT}; upgrade numaloc"
             )
-        # Changing a machine makes a new one, which nothing was checked against.
-        fields = {"name": path.stem, "description": "", "checked_against": ""} | fields
+        fields = {"name": path.stem, "description": ""} | fields
         if "extends" not in fields:
             return build(Machine, fields)
         base = machine_file(str(fields.pop("extends")), path.parent)
@@ -67,9 +66,10 @@ _load_preset = functools.cache(_load)
 def _read(path: Path) -> dict[str, Any]:
     if path.is_file() and path.stat().st_size > _MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 MB, so it is not a machine file")
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. `numaloc machines mi300x` prints an example"
         ) from error

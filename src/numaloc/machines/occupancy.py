@@ -18,11 +18,12 @@ def workgroups_per_cu(dispatch: Dispatch, machine: Machine) -> int:
     cu, needs = machine.cu, dispatch.resources
     waves_per_simd = cu.waves_per_simd
     if needs.registers_per_lane:
-        wave_bytes = needs.registers_per_lane * needs.lanes_per_wave * _REGISTER_BYTES
+        registers = -(-needs.registers_per_lane // cu.register_granule) * cu.register_granule
+        wave_bytes = registers * needs.lanes_per_wave * _REGISTER_BYTES
         waves_per_simd = min(waves_per_simd, cu.simd_register_bytes // wave_bytes)
     limits = [cu.max_workgroups, cu.simds * waves_per_simd // waves_per_workgroup(dispatch)]
     if needs.lds_bytes:
-        limits.append(cu.lds_bytes // needs.lds_bytes)
+        limits.append(cu.lds_bytes // (needs.lds_bytes + cu.lds_reserved_bytes))
     if needs.max_workgroups_per_cu:
         limits.append(needs.max_workgroups_per_cu)
     return max(1, min(limits))

@@ -1,7 +1,7 @@
 """What a machine file holds. docs/machines.md describes each field.
 
 A latency is what its part adds to a load, in cycles of the machine's clock. Any latency may be 0
-and any rate `inf`, which removes that limit.
+and any rate `inf`, which removes that limit. A rule that a file does not ask for is off.
 """
 
 import math
@@ -16,6 +16,9 @@ from numaloc.machines.fields import build
 FORMAT = 1
 MAX_CACHE_LINES = 1 << 28
 _MAX_CYCLES = 1 << 24
+_MAX_SECTORS = 4
+# Changing a machine makes a new one, which nothing was checked against.
+UNCHECKED = {"checked_against": "", "time_error": None}
 
 Count = Annotated[int, Meta(ge=1, le=1 << 16)]
 Ways = Annotated[int, Meta(ge=1, le=255)]
@@ -25,6 +28,10 @@ Cycles = Annotated[int, Meta(ge=0, le=_MAX_CYCLES)]
 Hertz = Annotated[float, Meta(ge=1e6, le=1e11)]
 PerCycle = Annotated[float, Meta(ge=1e-3)]
 PerSecond = Annotated[float, Meta(ge=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Factor = Annotated[float, Meta(ge=1e-3, le=1e3)]
+Energy = Annotated[float, Meta(ge=0, le=1e6)]
+Jitter = Annotated[float, Meta(ge=0, le=0.1)]
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +48,34 @@ class ComputeUnit(_Table, frozen=True, kw_only=True):
     vector_lanes_per_cycle: PerCycle
     lds_lanes_per_cycle: PerCycle
     sparse_line_cycles: Annotated[int, Meta(ge=0, le=1024)] = 0
+    register_granule: Count = 1
+    lds_reserved_bytes: SmallSize = 0
+    transcendental_lanes_per_cycle: PerCycle | None = None
+    fma_flops_per_cycle: PerCycle | None = None
+    lds_bytes_per_cycle: PerCycle | None = None
+    atomic_lanes_per_cycle: PerCycle | None = None
+    wave_issue_cycles: Annotated[float, Meta(ge=0, le=1024)] = 0
+    lds_latency_cycles: Cycles = 0
+    barrier_cycles: Cycles = 0
+    spill_cycles: Cycles = 0
+    overlap: Share = 0
+    serial_blocking: Share = 0
+    interleaves_loads: bool = False
+    waits_for_stores: bool = True
+
+
+class Matrix(_Table, frozen=True, kw_only=True):
+    """Rates as multiples of `cu.matrix_flops_per_cycle`, which `kind` reaches on 16-bit types."""
+
+    kind: Literal["wave", "warpgroup", "async"] = "wave"
+    wave: Factor = 1
+    fp64: Factor = 1
+    fp32: Factor = 1
+    tf32: Factor = 1
+    fp8: Factor = 1
+    int8: Factor = 1
+    fp6: Factor = 1
+    fp4: Factor = 1
 
 
 class Cache(_Table, frozen=True, kw_only=True):
@@ -53,6 +88,13 @@ class Cache(_Table, frozen=True, kw_only=True):
     misses_in_flight: Count
     hashed: bool = False
     flushed: bool = False
+    cleaned: bool = False
+    dirty_share: Share = 1
+    least_request_bytes: SmallSize = 0
+
+
+class L1Cache(Cache, frozen=True, kw_only=True):
+    holds_lds_loads: bool = True
 
 
 class ScalarCache(Cache, frozen=True, kw_only=True):
@@ -61,6 +103,7 @@ class ScalarCache(Cache, frozen=True, kw_only=True):
 
 class L2Cache(Cache, frozen=True, kw_only=True):
     side: Literal["requester", "home", "both"]
+    fetches_written_lines: bool = False
 
 
 class LastLevelCache(Cache, frozen=True, kw_only=True):
@@ -80,6 +123,10 @@ class Memory(_Table, frozen=True, kw_only=True):
     row_hit_cycles: Cycles
     row_miss_cycles: Cycles
     bank_busy_cycles: Cycles = 0
+    write_speed: Factor = 1
+    streaming_speed: Factor = 1
+    spread_cycles: Cycles = 0
+    loaded_cycles: Cycles = 0
 
 
 class Link(_Table, frozen=True, kw_only=True):
@@ -92,6 +139,35 @@ class Link(_Table, frozen=True, kw_only=True):
     flit_bytes: Annotated[int, Meta(ge=1, le=4096)] = 1
     request_header_bytes: SmallSize = 0
     reply_header_bytes: SmallSize = 0
+
+
+class Fabric(_Table, frozen=True, kw_only=True):
+    """Limits on what a die's own L2 fetches and writes back."""
+
+    die_bytes_per_second: PerSecond
+    write_bytes_per_second: PerSecond | None = None
+    dies_per_write_path: Count = 1
+
+
+class Atomics(_Table, frozen=True, kw_only=True):
+    """Atomics pass a die's own L2 by, and execute beyond it at a rate for the whole device."""
+
+    segment_bytes: Size
+    segments_per_second: PerSecond
+    latency_cycles: Cycles = 0
+
+
+class Power(_Table, frozen=True, kw_only=True):
+    """A budget that sets the compute units' clock. Energies are those at `clock_hz`."""
+
+    budget_watts: Annotated[float, Meta(gt=0)]
+    idle_watts: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    matrix_pj_per_flop: Energy = 0
+    vector_pj_per_lane: Energy = 0
+    lds_pj_per_byte: Energy = 0
+    l2_pj_per_byte: Energy = 0
+    fabric_pj_per_byte: Energy = 0
+    memory_pj_per_byte: Energy = 0
 
 
 class Tlb(_Table, frozen=True, kw_only=True):
@@ -120,25 +196,36 @@ class Machine(_Table, frozen=True, kw_only=True):
     name: str
     description: str = ""
     checked_against: str = ""
+    time_error: Annotated[float, Meta(ge=0, le=100)] | None = None
     target: str | None = None
+    devices: Count = 1
     dies: Annotated[int, Meta(ge=1, le=256)]
     partitions: Annotated[int, Meta(ge=1, le=64)]
     cus_per_die: Annotated[int, Meta(ge=1, le=1024)]
     clock_hz: Hertz
     line_bytes: Annotated[int, Meta(ge=16, le=1024)]
+    sector_bytes: Size | None = None
+    cache_modifiers: bool = False
     interleave_bytes: Size
     interleave_hashed: bool = False
     dispatch_chunk: Count = 1
     dispatch_offset: Annotated[int, Meta(ge=0, le=1 << 16)] = 0
     workgroup_start_cycles: Cycles = 0
+    workgroup_setup_cycles: Cycles = 0
     launch_cycles: Cycles = 0
+    loop_jitter: Jitter = 0
+    cu_jitter: Jitter = 0
     cu: ComputeUnit
-    l1: Cache
+    matrix: Matrix | None = None
+    l1: L1Cache
     scalar_l1: ScalarCache | None = None
     l2: L2Cache
     llc: LastLevelCache | None = None
     memory: Memory
     link: Link
+    fabric: Fabric | None = None
+    atomics: Atomics | None = None
+    power: Power | None = None
     tlb: Tlb | None = None
     host: Tier | None = None
     nvme: Tier | None = None
@@ -148,6 +235,8 @@ class Machine(_Table, frozen=True, kw_only=True):
             raise ValueError(
                 f"dies ({self.dies}) must be a multiple of partitions ({self.partitions})"
             )
+        if self.power and self.power.idle_watts >= self.power.budget_watts:
+            raise ValueError("power.budget_watts must be more than power.idle_watts")
         self._check_granules()
         self._check_caches()
 
@@ -158,6 +247,12 @@ class Machine(_Table, frozen=True, kw_only=True):
     @property
     def cus(self) -> int:
         return self.dies * self.cus_per_die
+
+    @property
+    def bytes_per_sector(self) -> int:
+        """What the levels move at a time: a line, or a half or a quarter of one."""
+        wanted = self.sector_bytes or self.line_bytes
+        return min(max(wanted, self.line_bytes // _MAX_SECTORS), self.line_bytes)
 
     @property
     def hop_cycles(self) -> int:
@@ -197,7 +292,7 @@ class Machine(_Table, frozen=True, kw_only=True):
         """A copy with some fields changed, named as in `{"l2.size_bytes": "8 MB"}`."""
         if not fields:
             return self
-        return build(Machine, msgspec.to_builtins(self), {"checked_against": ""}, fields)
+        return build(Machine, msgspec.to_builtins(self), UNCHECKED, fields)
 
     def _check_granules(self) -> None:
         granules = {
@@ -210,6 +305,12 @@ class Machine(_Table, frozen=True, kw_only=True):
             if size_bytes.bit_count() != 1 or not self.line_bytes <= size_bytes <= 1 << 30:
                 bounds = " from line_bytes to 1 GB" * (name != "line_bytes")
                 raise ValueError(f"{name} must be a power of two{bounds}, not {size_bytes}")
+        units = {"sector_bytes": self.bytes_per_sector} | (
+            {"atomics.segment_bytes": self.atomics.segment_bytes} if self.atomics else {}
+        )
+        for name, size_bytes in units.items():
+            if size_bytes.bit_count() != 1:
+                raise ValueError(f"{name} must be a power of two, not {size_bytes}")
 
     def _check_caches(self) -> None:
         scalar = {"scalar_l1": self.scalar_l1} if self.scalar_l1 else {}

@@ -142,7 +142,9 @@ def test_a_consumer_finds_its_input_in_the_first_cache_that_is_kept(name, level)
     lines = tuple(range(0, 4096, 128))
     producer = dispatch_of([Access(0, lines, operation=Operation.WRITE)])
     consumer = dispatch_of([Access(0, lines)], id=2)
-    first, second = simulate_all(Trace((producer, consumer)), machine_of(name))
+    first, second = simulate_all(
+        Trace((producer, consumer)), machine_of(name, {"l2.flushed": level == "llc"})
+    )
     assert {name: each.hits for name, each in second.levels.items() if each.hits} == {level: 32}
     assert total([first, second]).slowdown == (first.cycles + second.cycles) / (
         first.ideal_cycles + second.ideal_cycles

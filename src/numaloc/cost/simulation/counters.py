@@ -1,4 +1,4 @@
-"""The C++ counters, which count lines, as results in bytes."""
+"""The C++ counters, which count lines and sectors, as results in bytes."""
 
 from typing import Any
 
@@ -13,10 +13,10 @@ from numaloc.cost.simulation.results import (
 from numaloc.machines import Machine
 from numaloc.trace.model import Dispatch
 
-# An operand's row, as csrc/sim/counters.hpp lays it out: four counters for each level, then four
+# An operand's row, as csrc/sim/counters.hpp lays it out: five counters for each level, then four
 # more.
 LEVELS = ("l1", "l2", "llc", "l1_tlb", "l2_tlb")
-_PER_LEVEL = 4
+_PER_LEVEL = 5
 
 
 def to_simulation(
@@ -27,12 +27,16 @@ def to_simulation(
     workgroups: int,
     timed: bool,
     ideal_cycles: int | None,
+    unified_cycles: int | None,
 ) -> Simulation:
-    rows = counters.operands
+    rows = counters.rows.sum(axis=1)  # of loads and of stores
     summed = rows.sum(axis=0).tolist()
-    link_bytes = [lines * machine.line_bytes for lines in counters.link_lines]
+    link_bytes = [sectors * machine.bytes_per_sector for sectors in counters.link_sectors]
     count = machine.partitions
     translated = ("l1", "l2") if timed and machine.tlb and machine.tlb.enabled else ()
+    simds = machine.cus * machine.cu.simds
+    matrix, vector, lds = counters.busy_cycles
+    busy = {"matrix": matrix / simds, "vector": vector / simds, "lds": lds / machine.cus}
     return Simulation(
         cycles=counters.cycles if timed else None,
         ideal_cycles=ideal_cycles,
@@ -46,6 +50,10 @@ def to_simulation(
             OperandTraffic(operand.name, **_traffic(row, machine))
             for operand, row in zip(dispatch.operands, rows[:-1].tolist(), strict=True)
         ),
+        unified_cycles=unified_cycles,
+        clock_hz=counters.speed * machine.clock_hz if timed else None,
+        busy_cycles={unit: round(cycles) for unit, cycles in busy.items()} if timed else {},
+        sampled=counters.sampled,
         **_traffic(summed, machine),
     )
 
@@ -57,16 +65,16 @@ def _level(row: list[int], name: str) -> list[int]:
 
 def _traffic(row: list[int], machine: Machine) -> dict[str, Any]:
     """The fields that a dispatch and an operand have in common."""
-    size = machine.line_bytes
+    size = machine.bytes_per_sector
     levels = {}
     for name in machine.caches:
-        hits, misses, fetches, writes = _level(row, name)
-        levels[name] = Level(hits, misses, (hits + misses) * size, fetches * size, writes * size)
-    requested_bytes, remote_lines, memory_reads, memory_writes = row[len(LEVELS) * _PER_LEVEL :]
+        hits, misses, served, fetches, writes = _level(row, name)
+        levels[name] = Level(hits, misses, served * size, fetches * size, writes * size)
+    requested_bytes, remote, memory_reads, memory_writes = row[len(LEVELS) * _PER_LEVEL :]
     return {
         "line_requests": levels["l1"].hits + levels["l1"].misses,
         "requested_bytes": requested_bytes,
-        "remote_bytes": remote_lines * size,
+        "remote_bytes": remote * size,
         "levels": levels,
         "memory": MemoryTraffic(memory_reads * size, memory_writes * size),
     }

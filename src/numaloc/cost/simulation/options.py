@@ -16,6 +16,7 @@ class SimulationOptions:
     """`first` keeps that many workgroups of each dispatch, in the schedule's order.
 
     `flops` (per dispatch) and `cycles_per_access` give compute to dispatches that hold none.
+    `fast` skips the steady stretches of long dispatches. `seed` chooses the jitter.
     """
 
     counts_only: bool = False
@@ -23,6 +24,8 @@ class SimulationOptions:
     ideal: bool = True
     flops: float | None = None
     cycles_per_access: float | None = None
+    fast: bool = False
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if self.first is not None and self.first < 1:
@@ -31,6 +34,11 @@ class SimulationOptions:
             value = getattr(self, name)
             if value is not None and not 0 <= value <= limit:
                 raise InputError(f"{name} must be from 0 to {limit:g}, not {value}")
+
+    @property
+    def is_timed(self) -> bool:
+        """Skipping needs a clock, so a fast run has one even if only its counts are wanted."""
+        return self.fast or not self.counts_only
 
     def assumed_flops(self, dispatch: Dispatch) -> float:
         """The FLOPs to spread over a dispatch's accesses."""
@@ -41,13 +49,20 @@ class SimulationOptions:
 
 def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> tuple[str, ...]:
     """Sentences to print beside a result."""
-    checked = machine.checked_against or "no measurements"
-    notes = [f"Simulated, not measured. The {machine.name} model was checked against {checked}."]
+    notes = [f"Simulated, not measured. {_trust(machine)}"]
+    if options.fast:
+        notes.append(
+            "Steady stretches of long dispatches were skipped and their counts scaled. "
+            "Lines that only a skipped stretch used before may be called compulsory misses."
+        )
     if options.first is not None and any(options.first < d.workgroups for d in trace.dispatches):
         notes.append(f"Only the first {plural(options.first, 'workgroup')} of a dispatch ran.")
     untimed = [dispatch for dispatch in trace.dispatches if dispatch.timing_assumed]
-    if options.counts_only:
-        notes.append("No timing: resident workgroups advance in turn, one loop iteration each.")
+    if not options.is_timed:
+        notes.append(
+            "No timing: resident workgroups advance in turn, one loop iteration each. They never "
+            "drift apart, so a timed run may find other hit rates."
+        )
     elif untimed:
         notes.append(
             "The trace has no dependencies, so a wave waits for its loads before a store and "
@@ -67,6 +82,15 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
             f"A workgroup needs more LDS than {machine.name} has; each ran alone on its CU."
         )
     return tuple(notes)
+
+
+def _trust(machine: Machine) -> str:
+    if not machine.checked_against:
+        return f"The {machine.name} model is unchecked: it was checked against no measurements."
+    checked = f"The {machine.name} model was checked against {machine.checked_against}"
+    if machine.time_error is None:
+        return f"{checked}; its times are unchecked."
+    return f"{checked}; its mean error in time was {machine.time_error:.0%}."
 
 
 def _assumed_compute(dispatches: list[Dispatch], options: SimulationOptions) -> str:

@@ -1,6 +1,8 @@
 """What a simulation counted and timed."""
 
 import dataclasses
+import operator
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +25,7 @@ class Lookups(Record):
 
 @dataclass(frozen=True)
 class Level(Lookups):
-    """A cache level's traffic, in whole lines.
+    """A cache level's traffic, in whole lines or, where the machine has them, sectors.
 
     `served_bytes` pass between it and the level above. It takes `fetched_bytes` from the level
     below, and sends `written_bytes` there.
@@ -64,11 +66,17 @@ class Simulation(Record):
     `stall_cycles` are summed over waves. `rows` counts DRAM row hits. `operands` follow the
     dispatch's; write-backs of lines that an earlier dispatch left behind may belong to none.
     What needs timing is None or empty in a counts-only run.
+
+    `cycles` are of the nominal clock, and `clock_hz` is the mean that the power budget allowed.
+    `unified_cycles` are those of the same chip with one L2 and an ideal link. `busy_cycles` is how
+    long the average matrix unit, vector unit and LDS worked. `sampled` is the share of the work
+    that was simulated, and `noise` the share by which the time moves with addresses and jitter.
     """
 
     cycles: int | None
     ideal_cycles: int | None
     slowdown: float | None = field(init=False)
+    chiplet_cost: float | None = field(init=False)
     seconds: float | None
     remote_bytes: int
     line_requests: int
@@ -81,36 +89,62 @@ class Simulation(Record):
     link_bytes: tuple[tuple[int, ...], ...]
     stall_cycles: Mapping[str, int]
     operands: tuple[OperandTraffic, ...]
+    unified_cycles: int | None = None
+    clock_hz: float | None = None
+    busy_cycles: Mapping[str, int] = field(default_factory=dict)
+    sampled: float = 1.0
+    noise: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        slowdown = self.cycles / self.ideal_cycles if self.cycles and self.ideal_cycles else None
-        object.__setattr__(self, "slowdown", slowdown)
+        for name, best in (("slowdown", self.ideal_cycles), ("chiplet_cost", self.unified_cycles)):
+            object.__setattr__(self, name, self.cycles / best if self.cycles and best else None)
 
 
 def total(simulations: Iterable[Simulation]) -> Simulation:
     """The sum over dispatches. Operands of one name are added together."""
-    parts = list(simulations)
+    # Repeats share one object, which is added once.
+    listed = list(simulations)
+    counts = Counter(map(id, listed))
+    parts = [(part, counts[key]) for key, part in {id(each): each for each in listed}.items()]
     if not parts:
         return Simulation(
             None, None, None, 0, 0, 0, 0, {}, MemoryTraffic(0, 0), None, {}, (), {}, ()
         )
-    by_name: dict[str, list[OperandTraffic]] = {}
-    for part in parts:
+    by_name: dict[str, list[tuple[OperandTraffic, int]]] = {}
+    for part, count in parts:
         for operand in part.operands:
-            by_name.setdefault(operand.name, []).append(operand)
-    summed: Simulation = _add([dataclasses.replace(part, operands=()) for part in parts])
-    return dataclasses.replace(summed, operands=tuple(map(_add, by_name.values())))
+            by_name.setdefault(operand.name, []).append((operand, count))
+
+    def mean(name: str, weight: str) -> float | None:
+        values = [(getattr(part, name), n * (getattr(part, weight) or 0)) for part, n in parts]
+        distinct = {value for value, _ in values}
+        if None in distinct:
+            return None
+        if len(distinct) == 1:
+            return float(distinct.pop())
+        return float(sum(value * n for value, n in values) / sum(n for _, n in values))
+
+    summed: Simulation = _add(
+        *zip(*parts, strict=True),
+        operands=tuple(_add(*zip(*each, strict=True)) for each in by_name.values()),
+        clock_hz=mean("clock_hz", "cycles"),
+        sampled=mean("sampled", "requested_bytes"),
+        noise=None,
+    )
+    return summed
 
 
-def _add(values: Sequence[Any]) -> Any:
+def _add(values: Sequence[Any], counts: Sequence[int], **given: Any) -> Any:
+    """The sum of each value that many times. A record's `given` fields are not summed."""
     first = values[0]
-    if first is None or isinstance(first, str):
+    if isinstance(first, str):
         return first
     if isinstance(first, Record):
-        names = [each.name for each in dataclasses.fields(first) if each.init]
-        return type(first)(**{name: _add([getattr(v, name) for v in values]) for name in names})
+        names = [f.name for f in dataclasses.fields(first) if f.init and f.name not in given]
+        sums = {name: _add([getattr(value, name) for value in values], counts) for name in names}
+        return type(first)(**sums, **given)
     if isinstance(first, Mapping):
-        return {key: _add([value[key] for value in values]) for key in first}
+        return {key: _add([value[key] for value in values], counts) for key in first}
     if isinstance(first, tuple):
-        return tuple(map(_add, zip(*values, strict=True)))
-    return sum(values)
+        return tuple(_add(column, counts) for column in zip(*values, strict=True))
+    return None if None in values else sum(map(operator.mul, values, counts))

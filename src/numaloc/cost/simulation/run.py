@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numaloc._core import Progress, sim
 from numaloc._core.trace import Program
 from numaloc.cost.simulation.counters import to_simulation
 from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.periods import stand_ins
 from numaloc.cost.simulation.results import Simulation
 from numaloc.errors import InputError
 from numaloc.machines import Machine
@@ -17,6 +19,7 @@ from numaloc.machines.occupancy import workgroups_per_cu
 from numaloc.policies.plan import Plan, Schedule
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Dispatch, Trace
+from numaloc.trace.repeats import originals
 
 _DEFAULTS = SimulationOptions()
 
@@ -35,12 +38,21 @@ class _ScheduledDispatch:
     flops_per_record: float
     cycles_per_record: float
 
+    def runs_like(self, other: "_ScheduledDispatch") -> bool:
+        return np.array_equal(self.dies, other.dies) and np.array_equal(self.order, other.order)
+
+
+class _Chip(NamedTuple):
+    ideal_links: bool
+    unified: bool
+
 
 @dataclass(frozen=True)
 class Run:
     """One way to simulate a trace. `observer` watches its default run.
 
-    With `ideal_links` the default run itself has ideal links, and no second run follows.
+    With `ideal_links` the default run itself has ideal links, and with `unified` it also has one L2
+    for all dies. No other run then follows.
     """
 
     machine: Machine
@@ -48,10 +60,19 @@ class Run:
     options: SimulationOptions = _DEFAULTS
     observer: sim.Observer | None = None
     ideal_links: bool = False
+    unified: bool = False
 
     @property
-    def has_ideal_run(self) -> bool:
-        return self.options.ideal and not self.options.counts_only and not self.ideal_links
+    def chips(self) -> dict[str, _Chip]:
+        """What its default, ideal and unified figures come from. Some may be one run."""
+        machine = self.machine
+        # An L2 at the data's home is one already, and so is that of a lone die.
+        has_copies = machine.l2.side != "home" and machine.dies > 1
+        own = _Chip(self.ideal_links or self.unified, self.unified and has_copies)
+        if own.ideal_links or not self.options.ideal or self.options.counts_only:
+            return {"default": own}
+        ideal = _Chip(machine.partitions > 1, False)
+        return {"default": own, "ideal": ideal, "unified": ideal._replace(unified=has_copies)}
 
 
 def simulate_trace(
@@ -68,50 +89,81 @@ def simulate_trace(
 def simulate_runs(
     trace: Trace, runs: Sequence[Run], threads: int | None = None
 ) -> list[tuple[Simulation, ...]]:
-    """`simulate_trace` for each run. All the default and ideal runs share the threads."""
-    scheduled = [_schedule_all(trace, run) for run in runs]
-    jobs = [(index, False) for index in range(len(runs))]
-    jobs += [(index, True) for index, run in enumerate(runs) if run.has_ideal_run]
+    """`simulate_trace` for each run. All their jobs share the threads.
 
-    def simulate(job: tuple[int, bool], progress: Progress) -> list[sim.Counters]:
-        index, is_ideal_run = job
+    Where a dispatch need not run because an earlier one stands for it, the result is that object.
+    """
+    firsts = originals(trace.dispatches)
+    scheduled = [_schedule_all(trace, firsts, run) for run in runs]
+    jobs = list(dict.fromkeys((at, c) for at, run in enumerate(runs) for c in run.chips.values()))
+
+    def simulate(job: tuple[int, _Chip], progress: Progress) -> list[sim.Counters]:
+        index, chip = job
         run = runs[index]
         return sim.simulate(
             run.machine,
             run.plan.placement.native(),
             scheduled[index],
             progress,
-            timed=not run.options.counts_only,
-            ideal_links=is_ideal_run or run.ideal_links,
+            timed=run.options.is_timed,
+            ideal_links=chip.ideal_links,
             page_tables_with_data=run.plan.placement.page_tables_with_data,
-            observer=None if is_ideal_run else run.observer,
+            unified=chip.unified,
+            fast=run.options.fast,
+            seed=run.options.seed % (1 << 32),
+            observer=run.observer if chip == run.chips["default"] else None,
         )
 
-    workgroups = sum(len(each.order) for index, _ in jobs for each in scheduled[index])
-    outcomes = run_all(simulate, jobs, label="simulating", total=workgroups, threads=threads)
+    total = sum(len(d.order) for at, _ in jobs for d in scheduled[at] if not isinstance(d, int))
+    outcomes = run_all(simulate, jobs, label="simulating", total=total, threads=threads)
     counters = dict(zip(jobs, outcomes, strict=True))
-    return [
-        tuple(
-            to_simulation(
-                counters[index, False][at],
-                dispatch,
-                run.machine,
-                workgroups=len(scheduled[index][at].order),
-                timed=not run.options.counts_only,
-                ideal_cycles=counters[index, True][at].cycles if run.has_ideal_run else None,
+
+    def results(index: int) -> tuple[Simulation, ...]:
+        run, found = runs[index], list[Simulation]()
+        by_chip = {name: iter(counters[index, chip]) for name, chip in run.chips.items()}
+        for dispatch, each in zip(trace.dispatches, scheduled[index], strict=True):
+            if isinstance(each, int):
+                found.append(found[each])
+                continue
+            ran = {name: next(remaining) for name, remaining in by_chip.items()}
+            found.append(
+                to_simulation(
+                    ran["default"],
+                    dispatch,
+                    run.machine,
+                    workgroups=len(each.order),
+                    timed=not run.options.counts_only,
+                    ideal_cycles=ran["ideal"].cycles if "ideal" in ran else None,
+                    unified_cycles=ran["unified"].cycles if "unified" in ran else None,
+                )
             )
-            for at, dispatch in enumerate(trace.dispatches)
-        )
-        for index, run in enumerate(runs)
-    ]
+        return tuple(found)
+
+    return [results(index) for index in range(len(runs))]
 
 
-def _schedule_all(trace: Trace, run: Run) -> tuple[_ScheduledDispatch, ...]:
-    if len(run.plan.schedules) != len(trace.dispatches):
+def _schedule_all(
+    trace: Trace, firsts: Sequence[int], run: Run
+) -> tuple[_ScheduledDispatch | int, ...]:
+    """Each dispatch, or the index of an earlier one that stands for it."""
+    schedules = run.plan.schedules
+    if len(schedules) != len(trace.dispatches):
         raise InputError("the plan was made for a trace with another number of dispatches")
+    distinct: dict[tuple[int, int], int] = {}  # by first dispatch and schedule
+    made: list[_ScheduledDispatch] = []
+    latest: dict[int, int] = {}
+    numbers = []
+    for first, dispatch, schedule in zip(firsts, trace.dispatches, schedules, strict=True):
+        if (key := (first, id(schedule))) not in distinct:
+            each = _schedule(dispatch, schedule, run.machine, run.options)
+            if first not in latest or not each.runs_like(made[latest[first]]):
+                latest[first] = len(made)
+                made.append(each)
+            distinct[key] = latest[first]
+        numbers.append(distinct[key])
     return tuple(
-        _schedule(dispatch, schedule, run.machine, run.options)
-        for dispatch, schedule in zip(trace.dispatches, run.plan.schedules, strict=True)
+        made[numbers[at]] if earlier == at else earlier
+        for at, earlier in enumerate(stand_ins(numbers))
     )
 
 

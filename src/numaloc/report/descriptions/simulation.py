@@ -46,6 +46,10 @@ def _counters(run: Simulation) -> Iterator[Block]:
         f"{cycles}{plural(run.line_requests, 'line request')}; memory reads "
         f"{size(run.memory.read_bytes)} and writes {size(run.memory.written_bytes)}."
     )
+    if run.sampled < 1:
+        yield Text(
+            f"{percent(run.sampled)} of the work was simulated, and the rest scaled from it."
+        )
     if stalled := sum(run.stall_cycles.values()):
         causes = sorted(run.stall_cycles.items(), key=lambda cause: -cause[1])
         shares = (

@@ -1,0 +1,56 @@
+#include "sim/clock.hpp"
+
+#include <utility>
+
+namespace numaloc::sim {
+namespace {
+
+// A few loop iterations long, so that the clock does not follow their phases.
+constexpr double kMemoryCycles = 1 << 13;
+constexpr double kLeastSpeed = 0.4;
+
+}  // namespace
+
+void Clock::reset(Time now) {
+  if (!spec_) return;
+  activity = {};
+  changes_pj_ = {};
+  drawn_pj_ = 0;
+  last_cycle_ = cycle_of(now);
+  next_cycle_ = last_cycle_ + kPeriodCycles;
+  speed_ = 1;
+  stretch_ = {};
+  cycles_ = own_cycles_ = recent_cycles_ = recent_own_cycles_ = core_pj_ = uncore_pj_ = 0;
+}
+
+__attribute__((noinline)) void Clock::adjust(uint64_t cycle) {
+  const uint64_t periods = (cycle - last_cycle_) / kPeriodCycles;
+  for (uint64_t passed = 0; passed < std::min(periods, kPeriods); ++passed) {
+    drawn_pj_ += std::exchange(changes_pj_[period_++ % kPeriods], 0);
+    activity.compute_pj += drawn_pj_;
+  }
+  const auto elapsed = static_cast<double>(periods * kPeriodCycles);
+  const double kept = std::exp(-elapsed / kMemoryCycles);
+  const auto energy = [&](uint64_t sectors, double pj_per_byte) {
+    return static_cast<double>(sectors) * sector_bytes_ * pj_per_byte;
+  };
+  cycles_ += elapsed;
+  own_cycles_ += elapsed * speed_;
+  recent_cycles_ = (recent_cycles_ + elapsed) * kept;
+  recent_own_cycles_ = (recent_own_cycles_ + elapsed * speed_) * kept;
+  core_pj_ = (core_pj_ + activity.compute_pj + energy(activity.l2, spec_->l2_pj_per_byte)) * kept;
+  uncore_pj_ = (uncore_pj_ + energy(activity.fabric, spec_->fabric_pj_per_byte) +
+                energy(activity.memory, spec_->memory_pj_per_byte)) *
+               kept;
+  activity = {};
+  last_cycle_ += periods * kPeriodCycles;
+  next_cycle_ = last_cycle_ + kPeriodCycles;
+  if (core_pj_ <= 0) return;
+
+  // The voltage falls with the clock, so the cores' power goes with the square of their speed.
+  const double left_pj = std::max(spec_->budget_pj - uncore_pj_ / recent_cycles_, 0.0);
+  speed_ = std::clamp(std::sqrt(left_pj * recent_own_cycles_ / core_pj_), kLeastSpeed, 1.0);
+  stretch_ = Stretch(1 / speed_);
+}
+
+}  // namespace numaloc::sim

@@ -1,0 +1,113 @@
+#include "sim/sampling/extrapolation.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+
+namespace numaloc::sim {
+namespace {
+
+using Words = std::array<uint64_t, sizeof(Row) / sizeof(uint64_t)>;
+
+constexpr size_t kBytes = offsetof(Row, requested_bytes) / sizeof(uint64_t);
+
+template <class Counts>
+void add(Counts& sum, const Row& before, const Row& after, double weight) {
+  const auto from = std::bit_cast<Words>(before), to = std::bit_cast<Words>(after);
+  for (size_t at = 0; at < sum.size(); ++at)
+    sum[at] += weight * static_cast<double>(to[at] - from[at]);
+}
+
+uint64_t scaled(uint64_t count, double factor) {
+  return static_cast<uint64_t>(std::llround(static_cast<double>(count) * factor));
+}
+
+double ratio(uint64_t numerator, uint64_t denominator) {
+  return static_cast<double>(numerator) / static_cast<double>(std::max<uint64_t>(denominator, 1));
+}
+
+uint64_t sum_of(const std::vector<Row>& rows, uint64_t Row::* field) {
+  uint64_t sum = 0;
+  for (const Row& row : rows) sum += row.*field;
+  return sum;
+}
+
+}  // namespace
+
+Extrapolation::Extrapolation(std::vector<uint64_t> requested_bytes)
+    : requested_bytes_(std::move(requested_bytes)), weighted_(requested_bytes_.size()) {}
+
+void Extrapolation::add_window(const std::vector<Row>& before, const std::vector<Row>& after,
+                               double weight) {
+  for (size_t row = 0; row < after.size(); ++row)
+    add(weighted_[row], before[row], after[row], weight);
+}
+
+void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>& after) {
+  for (uint32_t row = 0; row < after.size(); ++row) {
+    if (!is_written(row)) after[row] = before[row];
+    warmed_store_bytes_ += after[row].requested_bytes - before[row].requested_bytes;
+  }
+  // Until the caches are full of dirty lines, stores cause less than they will.
+  if (after_first_warming_.empty()) after_first_warming_ = after;
+}
+
+void Extrapolation::scale(DispatchCounters& counters, double time_scale) const {
+  if (after_first_warming_.empty()) return;
+  std::vector<Row>& rows = counters.rows;
+  const std::vector<Row> simulated = rows;
+  std::array<Counts, 2> all_operands = {};
+  for (uint32_t row = 0; row < rows.size(); ++row)
+    add(all_operands[is_written(row)], {}, rows[row], 1);
+
+  for (uint32_t row = 0; row < rows.size(); ++row) {
+    if (requested_bytes_[row] <= rows[row].requested_bytes) continue;
+    Counts like = {};
+    if (is_written(row)) {
+      add(like, after_first_warming_[row], rows[row], 1);
+    } else {
+      like = weighted_[row];
+    }
+    // Too few bytes to tell by, as when only the first window met the operand.
+    if (like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
+      add(like = {}, {}, rows[row], 1);
+    }
+    if (like[kBytes] == 0) like = all_operands[is_written(row)];
+    if (like[kBytes] == 0) continue;
+    const auto missing = static_cast<double>(requested_bytes_[row] - rows[row].requested_bytes);
+    auto words = std::bit_cast<Words>(rows[row]);
+    for (size_t at = 0; at < words.size(); ++at) {
+      words[at] += static_cast<uint64_t>(std::llround(missing * (like[at] / like[kBytes])));
+    }
+    rows[row] = std::bit_cast<Row>(words);
+  }
+
+  const auto moved = [](const std::vector<Row>& of) {
+    return sum_of(of, &Row::memory_reads) + sum_of(of, &Row::memory_writes);
+  };
+  const uint64_t lookups = counters.row_hits + counters.row_misses;
+  const double more_lookups = ratio(moved(rows), moved(simulated));
+  counters.row_hits = scaled(counters.row_hits, more_lookups);
+  counters.row_misses = scaled(lookups, more_lookups) - counters.row_hits;
+
+  // Rounding the running sum keeps the links' total equal to the operands'.
+  std::vector<uint64_t>& links = counters.link_sectors;
+  const uint64_t remote = sum_of(rows, &Row::remote);
+  std::partial_sum(links.begin(), links.end(), links.begin());
+  const uint64_t counted = links.back();
+  for (uint64_t& sum : links) sum = scaled(remote, ratio(sum, counted));
+  std::adjacent_difference(links.begin(), links.end(), links.begin());
+
+  Busy& busy = counters.busy;
+  Stalls& stalls = counters.stalls;
+  for (double* each : {&stalls.data, &stalls.memory_issue, &stalls.barrier, &stalls.execution,
+                       &busy.vector, &busy.matrix, &busy.lds}) {
+    *each *= time_scale;
+  }
+  counters.sampled = ratio(sum_of(simulated, &Row::requested_bytes) - warmed_store_bytes_,
+                           sum_of(rows, &Row::requested_bytes));
+}
+
+}  // namespace numaloc::sim

@@ -1,0 +1,37 @@
+// Scales what the windows counted to the whole dispatch.
+//
+// The bytes that each operand is asked for are known exactly. Those that were not simulated are
+// taken to hit and miss as its bytes did in the windows on either side of each skip. A store's
+// traffic comes long after it, so stores are scaled by all that they have caused, in the windows
+// and while warming.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "sim/counters.hpp"
+
+namespace numaloc::sim {
+
+class Extrapolation {
+ public:
+  // `requested_bytes` is by row.
+  explicit Extrapolation(std::vector<uint64_t> requested_bytes);
+
+  // The window that ran between two states of the counters stands for `weight` like it.
+  void add_window(const std::vector<Row>& before, const std::vector<Row>& after, double weight);
+  // Takes back what warming counted for loads.
+  void end_warming(const std::vector<Row>& before, std::vector<Row>& after);
+  // `time_scale` is the whole time over that which was simulated.
+  void scale(DispatchCounters& counters, double time_scale) const;
+
+ private:
+  using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;
+
+  std::vector<uint64_t> requested_bytes_;
+  std::vector<Counts> weighted_;
+  std::vector<Row> after_first_warming_;
+  uint64_t warmed_store_bytes_ = 0;
+};
+
+}  // namespace numaloc::sim

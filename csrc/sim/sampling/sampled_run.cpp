@@ -1,0 +1,219 @@
+#include "sim/sampling/sampled_run.hpp"
+
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "sim/sampling/extrapolation.hpp"
+#include "sim/sampling/warming.hpp"
+
+namespace numaloc::sim {
+namespace {
+
+constexpr uint64_t kFewestRecords = 1 << 15;
+
+// Each phase lasts until it has had this many steps for each slot, cycles and bytes.
+struct Length {
+  double steps, cycles, bytes;
+};
+constexpr Length kSettling = {2, 3000, 0}, kWindow = {4, 6000, 8 << 20};
+constexpr uint64_t kCheckCycles = 512;
+
+// A skip aims at this share of the dispatch, and at this many times what a sample costs.
+constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 14;
+// The first window saw cold caches and a clock that had yet to fall.
+constexpr double kFirstSkip = 0.25;
+constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
+constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
+constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05, kNotableHits = 0.02;
+
+class SampledRun {
+ public:
+  SampledRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
+             const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory, TimedRun& run)
+      : machine_(machine),
+        program_(*dispatch.program),
+        options_(options),
+        dispatcher_(dispatcher),
+        memory_(memory),
+        rows_(memory.counters().rows),
+        run_(run),
+        times_(program_, machine, dispatcher.slots()),
+        sizes_(program_, memory),
+        extrapolation_(bytes_by_row(dispatch)) {}
+
+  Time run(Time start) {
+    run_.start(start, &times_);
+    bool settled = false;
+    for (double longer = 1; settled || settle();) {
+      const std::vector<Row> before = rows_;
+      const Mark began = mark();
+      const size_t slots = times_.live_slots();
+      const double speed = memory_.clock().speed();
+      const bool ended = !simulate({kWindow.steps * longer, kWindow.cycles, kWindow.bytes}, true);
+      const Mark length = mark() - began;
+      if (!ended) times_.end_window();
+      const double earlier = std::exchange(last_skip_ticks_, 0);
+      if (!ended) correct_last_skip(earlier);
+      const bool is_steady = !ended && times_.live_slots() >= kSteadySlots * slots &&
+                             std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
+      const Skip skip = is_steady ? plan(length) : Skip();
+      const double stands_for = (earlier + skip.ticks) / 2 / std::max(length.ticks, 1.0);
+      extrapolation_.add_window(before, rows_, stands_for);
+      if (ended) break;
+      settled = skip.ticks == 0;
+      // With no steady state, ever longer windows keep the cost of looking for one small.
+      longer = settled && is_steady ? 1.25 * longer : 1;
+      if (!settled) take(skip, before, length);
+    }
+    const auto simulated = static_cast<double>(run_.last_retired() - start);
+    extrapolation_.scale(memory_.counters(), 1 + skipped_ticks_ / simulated);
+    return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
+  }
+
+ private:
+  struct Mark {
+    double ticks = 0, bytes = 0;
+
+    Mark operator-(const Mark& other) const { return {ticks - other.ticks, bytes - other.bytes}; }
+  };
+
+  Mark mark() const {
+    Mark now = {static_cast<double>(run_.now())};
+    for (const Row& row : rows_) now.bytes += static_cast<double>(row.requested_bytes);
+    return now;
+  }
+
+  std::vector<uint64_t> bytes_by_row(const ScheduledDispatch& dispatch) {
+    std::vector<uint64_t> bytes(rows_.size());
+    for (const uint32_t workgroup : dispatch.order) {
+      program_.for_each_op(program_.streams(workgroup)[0], [&](const Op& op, uint32_t trips) {
+        if (op.kind != OpKind::kAccess) return;
+        const Address first = program_.address(op, 0) +
+                              static_cast<Address>(program_.tile(op.argument)[0].offset_bytes);
+        const uint32_t operand = dispatch.operands.find(first, first + 1);
+        bytes[row_of(operand, writes(program_.site(op).operation))] += sizes_.bytes(op) * trips;
+      });
+    }
+    total_bytes_ = std::accumulate(bytes.begin(), bytes.end(), 0.0);
+    return bytes;
+  }
+
+  // These return false once the dispatch has ended.
+  bool simulate(const Length& least, bool measures) {
+    const Mark began = mark();
+    times_.begin_window();
+    while (run_.run_until(cycle_of(run_.now()) + kCheckCycles)) {
+      if (times_.steps_per_slot() < least.steps || run_.now() <= restarted_by_) continue;
+      const Mark length = mark() - began;
+      const double live = static_cast<double>(times_.live_slots()) / times_.slots().size();
+      if (length.ticks >= least.cycles * from_cycles(1) && length.bytes >= least.bytes * live &&
+          (!measures || times_.has_enough())) {
+        return true;
+      }
+    }
+    return false;
+  }
+  bool settle() {
+    const Mark began = mark();
+    const bool goes_on = simulate(kSettling, false);
+    settling_ = mark() - began;
+    return goes_on;
+  }
+
+  Skip plan(const Mark& window) const {
+    const double cost = settling_.bytes + window.bytes + kWarmingCost * warmed_bytes_;
+    // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
+    const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
+    const double bytes = std::max(kSkippedShare * total_bytes_, kLeastGain * cost) * variation;
+    const Skip skip =
+        plan_skip(program_, machine_, dispatcher_, times_, run_.jitter(), run_.now(),
+                  bytes * window.ticks / std::max(window.bytes, 1.0), 1.25 * settling_.ticks);
+    return skip.ticks >= kShortestSkip * (settling_.ticks + window.ticks) ? skip : Skip();
+  }
+
+  double hit_rate(const std::vector<Row>& before, Level level) const {
+    uint64_t hits = 0, misses = 0;
+    for (size_t row = 0; row < rows_.size(); ++row) {
+      hits += rows_[row].levels[level].hits - before[row].levels[level].hits;
+      misses += rows_[row].levels[level].misses - before[row].levels[level].misses;
+    }
+    return static_cast<double>(hits) / static_cast<double>(hits + misses + 1);
+  }
+
+  void take(const Skip& skip, const std::vector<Row>& before_window, const Mark& window) {
+    const WarmingLimits limits = {kLongestWalk * (settling_.bytes + window.bytes),
+                                  hit_rate(before_window, kL2) > kNotableHits,
+                                  hit_rate(before_window, kLlc) > kNotableHits};
+    const std::vector<Row> before = rows_;
+    warmed_bytes_ = warm_caches(program_, machine_, options_.unified, dispatcher_.slots(), skip,
+                                limits, sizes_, memory_);
+    extrapolation_.end_warming(before, rows_);
+
+    std::vector<TimedRun::Restart> restarts;
+    const size_t live_before = times_.live_slots();
+    for (uint32_t slot = 0; slot < skip.strides.size(); ++slot) {
+      for (const Stride& stride : skip.strides[slot]) {
+        spent_[stride.first.kind()].ticks += stride.each * stride.count;
+      }
+      if (skip.strides[slot].empty() || skip.strides[slot].back().end() < skip.ticks) continue;
+      const Stride& last = skip.strides[slot].back();
+      restarts.push_back({slot, last.first, static_cast<Time>(last.end() - skip.ticks)});
+      restarts.back().step.advance(last.count);
+      restarted_by_ = std::max(restarted_by_, run_.now() + restarts.back().delay + from_cycles(1));
+    }
+    for (auto& [kind, spent] : spent_) spent.each = times_.mean_ticks(kind);
+    dispatcher_.skip(skip.started, live_before - restarts.size());
+    run_.restart(restarts);
+    skipped_ticks_ += last_skip_ticks_ = skip.ticks;
+    memory_.clock().pass(skip.ticks / from_cycles(1));
+    ++skips_;
+  }
+
+  // The skip went at the pace of the window before it. The truth is nearer the mean of both.
+  void correct_last_skip(double ticks) {
+    double assumed = 0, now = 0;
+    for (const auto& [kind, spent] : std::exchange(spent_, {})) {
+      assumed += spent.ticks;
+      if (spent.each > 0) now += spent.ticks * times_.mean_ticks(kind) / spent.each;
+    }
+    if (assumed > 0) skipped_ticks_ += ticks * (now / assumed - 1) / 2;
+  }
+
+  struct Spent {
+    double ticks = 0, each = 0;
+  };
+
+  const MachineSpec& machine_;
+  const Program& program_;
+  const RunOptions& options_;
+  Dispatcher& dispatcher_;
+  MemorySystem& memory_;
+  std::vector<Row>& rows_;
+  TimedRun& run_;
+  StepTimes times_;
+  AccessSizes sizes_;
+  double total_bytes_ = 0;
+  Extrapolation extrapolation_;
+  Mark settling_;
+  double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0;
+  Time restarted_by_ = 0;  // when every slot is at work again
+  uint32_t skips_ = 0;
+  std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip
+};
+
+}  // namespace
+
+bool can_be_sampled(const ScheduledDispatch& dispatch) {
+  const Program& program = *dispatch.program;
+  return program.num_records() >= kFewestRecords &&
+         program.columns().streams.size() == program.num_workgroups();
+}
+
+Time run_sampled(const MachineSpec& machine, const ScheduledDispatch& dispatch,
+                 const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory,
+                 TimedRun& run, Time start) {
+  return SampledRun(machine, dispatch, options, dispatcher, memory, run).run(start);
+}
+
+}  // namespace numaloc::sim

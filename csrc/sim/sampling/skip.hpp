@@ -1,0 +1,31 @@
+// Where every workgroup will be some time from now, if each kind of step goes on taking as long as
+// it has. Workgroups end and begin on the way, each with its own loop counts and its own jitter.
+#pragma once
+
+#include "sim/jitter.hpp"
+#include "sim/sampling/steps.hpp"
+
+namespace numaloc::sim {
+
+// Steps of one kind in a row. Times are ticks from the start of the skip.
+struct Stride {
+  Step first;
+  uint32_t count;
+  double begin, each;
+
+  double end() const { return begin + each * count; }
+};
+
+struct Skip {
+  double ticks = 0;
+  // By slot. Each slot's last step is the one under way when the skip ends, unless the slot is
+  // empty by then.
+  std::vector<std::vector<Stride>> strides;
+  std::vector<uint32_t> started;  // workgroups, by die
+};
+
+// It ends `lead` ticks short of a step of an unknown kind, or of many slots falling empty.
+Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
+               const StepTimes& times, const Jitter& jitter, Time now, double wanted, double lead);
+
+}  // namespace numaloc::sim
