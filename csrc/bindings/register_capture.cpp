@@ -29,12 +29,14 @@ std::vector<Term<T>> to_terms(const std::vector<Array<T>>& arrays, py::ssize_t r
 
 py::array_t<int64_t> log_access(DispatchLog& log, const Array<int64_t>& workgroups,
                                 uint32_t lane_map, const std::vector<Array<int64_t>>& addresses,
-                                const std::vector<Array<bool>>& masks) {
+                                const std::vector<Array<bool>>& masks, const Array<int64_t>& trips,
+                                const Array<int64_t>& steps_bytes) {
   const auto& shape = log.mapper().lane_map(lane_map).shape;
   const Terms terms{to_terms(addresses, workgroups.size(), shape),
                     to_terms(masks, workgroups.size(), shape)};
   const auto ids = to_span(workgroups);
-  return to_array(without_gil([&] { return log.access(ids, lane_map, terms); }));
+  const Iterations iterations{to_span(trips), to_span(steps_bytes)};
+  return to_array(without_gil([&] { return log.access(ids, lane_map, terms, iterations); }));
 }
 
 uint32_t add_lane_map(DispatchLog& log, std::vector<uint32_t> shape, const Array<int32_t>& elements,
@@ -56,7 +58,14 @@ void register_capture(py::module_ module) {
       .def_property_readonly("unrolled_ops", &DispatchLog::unrolled_ops)
       .def("add_lane_map", &add_lane_map, "shape"_a, "elements"_a, "element_bytes"_a, "site"_a,
            "narrow_site"_a)
-      .def("access", &log_access, "workgroups"_a, "lane_map"_a, "addresses"_a, "masks"_a)
+      .def("access", &log_access, "workgroups"_a, "lane_map"_a, "addresses"_a, "masks"_a,
+           "trips"_a = py::tuple(), "steps_bytes"_a = py::tuple())
+      .def("begin_loop",
+           [](DispatchLog& log, const Array<int64_t>& workgroups, const Array<int64_t>& trips) {
+             log.begin_loop(to_span(workgroups), to_span(trips));
+           })
+      .def("end_loop", [](DispatchLog& log,
+                          const Array<int64_t>& workgroups) { log.end_loop(to_span(workgroups)); })
       .def("append", [](DispatchLog& log, const Array<int64_t>& workgroups,
                         const Array<Op>& ops) { log.append(to_span(workgroups), to_span(ops)); })
       .def("retire", [](DispatchLog& log, const Array<int64_t>& workgroups) {

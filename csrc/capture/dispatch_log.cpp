@@ -1,5 +1,6 @@
 #include "capture/dispatch_log.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 namespace numaloc {
@@ -12,7 +13,12 @@ DispatchLog::DispatchLog(ProgramBuilder& builder, const Grid& grid, uint32_t wav
       running_(size_t{grid[0]} * grid[1] * grid[2]) {}
 
 std::vector<int64_t> DispatchLog::access(std::span<const int64_t> workgroups, uint32_t lane_map,
-                                         const Terms& terms) {
+                                         const Terms& terms, const Iterations& iterations) {
+  const bool in_loop = !iterations.trips.empty();
+  if (in_loop && (iterations.trips.size() != workgroups.size() ||
+                  iterations.steps_bytes.size() != workgroups.size())) {
+    throw std::invalid_argument("each workgroup needs its trips and its step");
+  }
   std::vector<MappedAccess> accesses(workgroups.size());
   mapper_.map(lane_map, terms, accesses);
   std::vector<int64_t> extents;
@@ -20,14 +26,35 @@ std::vector<int64_t> DispatchLog::access(std::span<const int64_t> workgroups, ui
   for (size_t row = 0; row < accesses.size(); ++row) {
     const MappedAccess& access = accesses[row];
     if (access.tile == kEmptyTile) continue;
+    const int64_t step = in_loop ? iterations.steps_bytes[row] : 0;
+    const Address distance =
+        in_loop ? static_cast<Address>(step) * static_cast<Address>(iterations.trips[row] - 1) : 0;
     running(workgroups[row])
-        .push_back({.address = access.address, .argument = access.tile, .site = access.site});
+        .push_back({.address = access.address,
+                    .step_bytes = step,
+                    .argument = access.tile,
+                    .site = access.site});
     ++unrolled_ops_;
-    for (const int64_t edge : {access.low, access.high}) {
-      extents.push_back(static_cast<int64_t>(access.address + static_cast<Address>(edge)));
-    }
+    const Address low = access.address + static_cast<Address>(access.low);
+    const Address high = access.address + static_cast<Address>(access.high);
+    extents.push_back(static_cast<int64_t>(step < 0 ? low + distance : low));
+    extents.push_back(static_cast<int64_t>(step < 0 ? high : high + distance));
   }
   return extents;
+}
+
+void DispatchLog::begin_loop(std::span<const int64_t> workgroups, std::span<const int64_t> trips) {
+  if (trips.size() != workgroups.size())
+    throw std::invalid_argument("each workgroup needs its trips");
+  for (size_t row = 0; row < workgroups.size(); ++row) {
+    const Op loop{.kind = OpKind::kLoop, .argument = static_cast<uint32_t>(trips[row])};
+    append(workgroups.subspan(row, 1), {&loop, 1});
+  }
+}
+
+void DispatchLog::end_loop(std::span<const int64_t> workgroups) {
+  const Op end{.kind = OpKind::kEndLoop};
+  append(workgroups, {&end, 1});
 }
 
 void DispatchLog::append(std::span<const int64_t> workgroups, std::span<const Op> ops) {

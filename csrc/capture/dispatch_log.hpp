@@ -7,6 +7,11 @@
 
 namespace numaloc {
 
+// For an access in a loop, by workgroup. Both are empty for an access outside one.
+struct Iterations {
+  std::span<const int64_t> trips, steps_bytes;
+};
+
 // The ops of one dispatch's workgroups, known by linear id. A workgroup's ops are held unrolled
 // only while it runs, so that memory follows the batch being evaluated and not the grid.
 class DispatchLog {
@@ -18,7 +23,10 @@ class DispatchLog {
 
   // Returns, for each workgroup that touched anything, its lowest byte and one past its highest.
   std::vector<int64_t> access(std::span<const int64_t> workgroups, uint32_t lane_map,
-                              const Terms& terms);
+                              const Terms& terms, const Iterations& iterations = {});
+  // The ops up to end_loop() are one iteration of each workgroup's `trips`.
+  void begin_loop(std::span<const int64_t> workgroups, std::span<const int64_t> trips);
+  void end_loop(std::span<const int64_t> workgroups);
   void append(std::span<const int64_t> workgroups, std::span<const Op> ops);
   // Folds the workgroups' ops and hands them to the builder.
   void retire(std::span<const int64_t> workgroups);

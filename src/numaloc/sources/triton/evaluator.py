@@ -6,7 +6,7 @@ yield an operation at which the batch can only wait for other workgroups.
 """
 
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from numaloc.errors import InputError, LimitError
 from numaloc.sources.triton import combiners, values
+from numaloc.sources.triton.affine import AffineLoop
 from numaloc.sources.triton.flow import COMBINERS
 from numaloc.sources.triton.ir import Block, Op, Value
 from numaloc.sources.triton.kernel import POINTER_CASTS, Code
@@ -29,6 +30,7 @@ Running = Generator[Op, None, list[Held]]
 Step = Callable[[Frame], Running | None]
 
 _MAX_ITERATIONS = 1 << 22
+_FEWEST_AFFINE_TRIPS = 6
 _UNUSED = Unknown("a value outside the slice")
 
 
@@ -49,10 +51,15 @@ class Evaluator:
         needed: set[Value],
         accesses: Mapping[Op, Step],
         recorder: "Recorder | None" = None,
+        only_logged: Collection[Op] = (),
     ) -> None:
+        """`only_logged` are the accesses whose steps neither read nor change memory."""
         self._kernel, self._grid, self._arguments = code, grid, arguments
         self._needed, self._accesses, self._recorder = needed, accesses, recorder
         self._steps: dict[Block, list[tuple[Op, Step]]] = {}
+        self._pure_steps: dict[Op, list[Step]] = {}
+        loops = (op for op in code.flow.ops if op.name == "scf.for" and recorder)
+        self._affine = {op: AffineLoop.of(op, code.flow, needed, only_logged) for op in loops}
 
     def run(self, workgroups: Array) -> Running:
         return self._function(self._kernel.flow.entry, Frame(workgroups), self._arguments)
@@ -192,6 +199,9 @@ class Evaluator:
             raise self._endless(op)
         loop = _Loop(frame)
         carried = self._get(frame, op.operands[3:])
+        if self._affine.get(op) and trips.max() >= _FEWEST_AFFINE_TRIPS:
+            alike, carried = self._log_alike(op, frame, [index, *carried], stride, trips)
+            index, trips = index + (alike * stride).astype(index.dtype), trips - alike
         done = 0
         for stop in np.unique(trips).tolist():
             for _ in range(done, stop):
@@ -204,6 +214,40 @@ class Evaluator:
                 for each in (trips, index, stride)
             )
         return _merged(loop.left, frame)
+
+    def _log_alike(
+        self, op: Op, frame: Frame, arguments: list[Held], stride: Array, trips: Array
+    ) -> tuple[Array, list[Held]]:
+        """Log at once as many iterations as are alike. Returns how many, and what they pass on."""
+        block, loop, recorder = op.blocks[0], self._affine[op], self._recorder
+        assert loop
+        assert recorder
+        if op not in self._pure_steps:
+            used = (each for each in block.ops if not self._needed.isdisjoint(each.results))
+            self._pure_steps[op] = list(map(self._pure_step, used))
+
+        def compute(part: Frame, given: Sequence[Held]) -> list[Held]:
+            part.update(zip(block.arguments, given, strict=True))
+            for step in self._pure_steps[op]:
+                step(part)
+            return self._get(part, block.ops[-1].operands)
+
+        stretch = loop.stretch(compute, frame, arguments, stride, trips)
+        if stretch is None:
+            return np.zeros(1, np.int64), arguments[1:]
+        alike = np.broadcast_to(stretch.trips, frame.workgroups.shape)
+        rows = np.flatnonzero(alike)
+        part = stretch.frame if len(rows) == len(alike) else stretch.frame.part(rows)
+        steps = {
+            each: np.broadcast_to(s, alike.shape)[rows] for each, s in stretch.steps_bytes.items()
+        }
+        with recorder.loop(part.workgroups, alike[rows], steps):
+            for each in block.ops:
+                if each in recorder.kernel.steps_before:
+                    recorder.log_steps(each, part.workgroups)
+                if each in self._accesses:
+                    self._accesses[each](part)
+        return stretch.trips, stretch.carried_out
 
     def _while(self, op: Op, frame: Frame) -> Running:
         loop = _Loop(frame)

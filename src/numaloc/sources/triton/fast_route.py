@@ -9,10 +9,11 @@ import numpy as np
 from numaloc.errors import InputError
 from numaloc.sources.triton import atomics
 from numaloc.sources.triton.evaluator import Evaluator, Running, Step, known
-from numaloc.sources.triton.flow import Access
+from numaloc.sources.triton.flow import LDS_ACCESSES, Access
 from numaloc.sources.triton.ir import Op
+from numaloc.sources.triton.lds import Lds
 from numaloc.sources.triton.numbers import Array, dtype_of
-from numaloc.sources.triton.recorder import LeftRealTensorError, Recorder, Span
+from numaloc.sources.triton.recorder import Recorder, Span, StartAgainError
 from numaloc.sources.triton.values import Frame, Held, Known, dense
 from numaloc.sources.uncomputed import Uncomputed, Unknown
 from numaloc.trace.model import Operation
@@ -35,18 +36,21 @@ class _MustWaitError(Exception):
 def run_fast(recorder: Recorder, *, outputs: bool, reads: bool = True) -> None:
     """With `outputs` every store is computed. Without `reads`, loads run only if needed."""
     recorder.kernel.check_operations()
-    run = _Attempt.run_in_step
+    most = _LARGEST_BATCH
     with np.errstate(all="ignore"):
         while True:
             try:
                 attempt = _Attempt(recorder, outputs, reads)
-                run(attempt)
+                if most > 1:
+                    attempt.run_in_step(most)
+                else:
+                    attempt.run_in_turn()
                 return attempt.warn_of_races()
-            except _MustWaitError:
-                run = _Attempt.run_in_turn
+            except _MustWaitError as error:
+                most = error.args[0] // 2  # fewer at a time may take different locks
             except _NeedsOwnOutputError:
                 outputs = True
-            except LeftRealTensorError:
+            except StartAgainError:
                 pass
             recorder.start_again()
 
@@ -66,23 +70,34 @@ class _Attempt:
             op: partial(self._poll if op in polls else self._access, op, flow.accesses[op])
             for op in logged + used
         }
+        self._lds = lds = Lds(flow)
+        for op in flow.ops:
+            if op.name in LDS_ACCESSES and self._needed.issuperset(op.operands + op.results):
+                steps[op] = partial(lds.load if op.results else lds.store, op)
+        only_logged = set(logged) - self._computed if recorder.takes_whole_loops else set()
         self._evaluator = Evaluator(
-            recorder.kernel, recorder.grid, recorder.arguments, self._needed, steps, recorder
+            recorder.kernel,
+            recorder.grid,
+            recorder.arguments,
+            self._needed,
+            steps,
+            recorder,
+            only_logged,
         )
         steering = flow.needed(logged, ())
         self._racing = [op for op in writers if not steering.isdisjoint(op.results)]
 
-    def run_in_step(self) -> None:
+    def run_in_step(self, most: int) -> None:
         recorder = self._recorder
         largest = max((value.type.size for value in self._needed), default=1)
-        size = min(max(_BATCH_ELEMENTS // largest, 1), _LARGEST_BATCH)
+        size = min(max(_BATCH_ELEMENTS // largest, 1), most)
         if self._racing and recorder.workgroups <= _RESIDENT_WORKGROUPS:
-            size = recorder.workgroups
+            size = min(recorder.workgroups, most)
         for first in range(0, recorder.workgroups, size):
             batch = np.arange(first, min(first + size, recorder.workgroups))
             if next(self._evaluator.run(batch), None):
-                raise _MustWaitError
-            recorder.retire(batch)
+                raise _MustWaitError(len(batch))
+            self._retire(batch)
 
     def run_in_turn(self) -> None:
         """Run one workgroup at a time, and pass on when it waits."""
@@ -92,7 +107,7 @@ class _Attempt:
             if blocked_at := next(running, None):
                 waiting.append((workgroup, running, blocked_at, self._memory.changes))
             else:
-                self._recorder.retire(workgroup)
+                self._retire(workgroup)
 
         for workgroup in np.arange(self._recorder.workgroups)[:, None]:
             advance(workgroup, self._evaluator.run(workgroup))
@@ -111,6 +126,10 @@ class _Attempt:
                 f"{self._recorder.kernel.where(op)}, accesses depend on the order in which atomics "
                 "land. The trace shows one possible order"
             ] = None
+
+    def _retire(self, workgroups: Array) -> None:
+        self._recorder.retire(workgroups)
+        self._lds.forget(workgroups)
 
     def _log(self, op: Op, access: Access, frame: Frame) -> tuple[Known, Known | None, list[Span]]:
         kernel, site = self._recorder.kernel, self._recorder.sites[op]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from numaloc.sources.triton.ir import Block, Op, Value
+from numaloc.sources.triton.ir import LDS, Block, Op, Value
 from numaloc.sources.triton.numbers import is_float, size_bytes
 from numaloc.trace.model import Operation
 
@@ -21,12 +21,14 @@ _ACCESSES = {
     "tt.atomic_cas": (Operation.ATOMIC, 3),
 }
 DOTS = ("tt.dot", "tt.dot_scaled")
+LDS_ACCESSES = ("ttg.local_load", "ttg.local_store")
 LOOPS = ("scf.for", "scf.while")
 # Their regions are functions of elements, not control flow.
 COMBINERS = ("tt.reduce", "tt.scan", "tt.map_elementwise")
 _HARMLESS = re.compile(
     r"tt\.(func|call|print|assert|grid_dependency_\w+|\w*\.?return)|scf\.(for|while|if|yield|condition)"
     r"|cf\.(br|cond_br)|(gpu|ttg)\.(local_)?barrier|llvm\.intr\.assume|proton\..*"
+    r"|ttg\.(local_store|async_wait|async_commit_group)"
 )
 _MEMORY_IN_ASSEMBLY = re.compile(
     r"\b(ld|st|atom|red|cp\.async|multimem)\.(?!shared|param)|\b(global|buffer|flat)_(load|store|atomic)"
@@ -87,6 +89,11 @@ class Flow:
         self._sources: dict[Value, list[Value]] = defaultdict(list)
         for op in self.ops:
             self._link(op)
+        stores = [op for op in self.ops if op.name == "ttg.local_store"]
+        for load in (op for op in self.ops if op.name == "ttg.local_load"):
+            for store in stores:
+                if self.lds_behind(load.operands[0]) & self.lds_behind(store.operands[1]):
+                    self._sources[load.results[0]] += store.operands
         # The operations whose execution a trace must follow.
         self.traced = {
             each
@@ -94,6 +101,8 @@ class Flow:
             if op in self.accesses or op.name in (*DOTS, "scf.for", "tt.call", "tt.func")
             for each in (op, *self.ancestors(op))
         }
+        explicit = stores + [op for op in self.ops if op.name == "ttg.async_wait"]
+        self.traced |= {each for op in explicit for each in self.ancestors(op)}
 
     def ancestors(self, op: Op) -> Iterator[Op]:
         """The operations that enclose `op`, innermost first, up to its function."""
@@ -117,6 +126,12 @@ class Flow:
         """The kernel's arguments that `pointer` may point into."""
         pointers = self.behind([pointer], through=lambda value: value.type.pointee)
         return pointers.intersection(self.entry.blocks[0].arguments)
+
+    def lds_behind(self, descriptor: Value) -> set[Value]:
+        """The allocations of LDS that `descriptor` may be a view of."""
+        views = self.behind([descriptor], through=lambda value: value.type.element == LDS)
+        made = (self.definitions.get(each) for each in views)
+        return {op.results[0] for op in made if op and op.name == "ttg.local_alloc"}
 
     def depends_on_memory(self, value: Value) -> bool:
         return any(self.definitions.get(each) in self.accesses for each in self.behind([value]))

@@ -29,6 +29,10 @@ Location = tuple[Position, ...]
 Place = tuple[tuple[int, int], ...]
 
 
+# The element of a descriptor of LDS, in a Gluon kernel.
+LDS = "lds"
+
+
 @dataclass(frozen=True)
 class Type:
     """A scalar has no shape. `element` is spelt as in the IR: `i32`, `bf16`, `!tt.ptr<f16>`."""

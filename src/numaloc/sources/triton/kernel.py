@@ -34,6 +34,7 @@ class Compilation:
     target: str
     binary: Binary
     resources: Resources
+    is_gluon: bool = False
 
 
 class Code:
@@ -62,7 +63,7 @@ class KernelCode(Code):
         super().__init__(compilation.name, compilation.file, compilation.program)
         self.resources, self.target, flow = compilation.resources, compilation.target, self.flow
         self.semantics = {op: semantics_of(flow, op) for op in flow.accesses}
-        binary = compilation.binary
+        binary, self._is_gluon = compilation.binary, compilation.is_gluon
         lanes, waves = self.resources.lanes_per_wave, self.resources.waves
         self.issues = find_issues(flow, compilation.lowered, binary.accesses, lanes, waves)
         costs = block_costs(flow, self.issues, binary.instructions, self.resources)
@@ -80,6 +81,8 @@ class KernelCode(Code):
     @cached_property
     def beyond_interpreter(self) -> str | None:
         """What the kernel uses that Triton's interpreter computes wrongly or not at all."""
+        if self._is_gluon:
+            return "Gluon"
         used = {op.name for op in self.flow.ops}
         used |= {value.type.element for op in self.flow.ops for value in op.results}
         return next((what for key, what in _BEYOND_INTERPRETER.items() if key in used), None)

@@ -195,6 +195,19 @@ def _reshape(op: Op) -> Callable[[Array], Array]:
     )
 
 
+def _slice(op: Op) -> Rule | None:
+    if not (starts := op.word(r"\[([\d, ]+)\]")):
+        return None
+    pairs = zip(map(int, starts.split(",")), op.results[0].type.shape, strict=True)
+    window = (slice(None), *(slice(start, start + size) for start, size in pairs))
+    return lambda value: full(value, op.operands[0].type.shape)[window]
+
+
+def _index_lds(places: Known, index: Known) -> Array:
+    whole = dense(places)
+    return whole[np.arange(len(whole)), dense(index) % whole.shape[1]]
+
+
 def _on_whole_tensors(function: Rule) -> Callable[[Op], Rule]:
     """For `function(op, *operands)`, which wants every axis whole and equally many rows."""
 
@@ -248,6 +261,15 @@ _SPECIAL: dict[str, Callable[[Op], Rule | None]] = {
     "tt.addptr": _add_pointer,
     "tt.bitcast": _bitcast,
     "tt.broadcast": lambda op: lambda value: value,
+    "ttg.convert_layout": lambda op: lambda value: value,
+    "ttg.local_alloc": lambda op: (
+        np.arange(op.results[0].type.size).reshape(1, *op.results[0].type.shape).view
+    ),
+    "ttg.memdesc_index": lambda op: _index_lds,
+    "ttg.memdesc_subslice": _slice,
+    "ttg.memdesc_trans": _rearrange(_transpose),
+    "ttg.memdesc_reshape": _rearrange(_reshape),
+    "amdg.extract_slice": _slice,
     "tt.splat": _rearrange(_splat),
     "tt.unsplat": _rearrange(_splat),
     "tt.expand_dims": _rearrange(_expand_dims),

@@ -1,7 +1,8 @@
 """Records one dispatch: its arguments at device addresses, and the log of what it does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,8 +51,8 @@ class Site:
     is_indirect: bool = False  # they also depend on what was loaded
 
 
-class LeftRealTensorError(Exception):
-    """A pointer has left a tensor with real memory, so the dispatch has to be started again."""
+class StartAgainError(Exception):
+    """An access has left its tensor, and the recorder will take more care over it next time."""
 
 
 class Recorder:
@@ -94,6 +95,7 @@ class Recorder:
             for op, access in flow.accesses.items()
         }
         self._relocated: set[Site] = set()
+        self.takes_whole_loops = True
         self.start_again()
 
     def start_again(self) -> None:
@@ -104,6 +106,8 @@ class Recorder:
         self._log = DispatchLog(self._builder, self.grid, self.kernel.resources.waves)
         self._lane_maps: dict[Site, list[int]] = {}
         self._touched: dict[tuple[Site, Buffer], tuple[int, int]] = {}  # each site's outer bounds
+        self._trips: Array | None = None  # of the loop that is being logged whole
+        self._steps_bytes: dict[Site, Array] = {}
         self._step_ops: dict[Op, tuple[Array, int]] = {}
 
     def relocate(self, site: Site, pointer: Known, mask: Known | None) -> Known:
@@ -124,8 +128,9 @@ class Recorder:
         if site not in self._lane_maps:
             self._lane_maps[site] = [self._add_lane_map(site, e) for e in site.issue.elements]
         masks = () if mask is None else terms_of(mask)
+        loop = () if self._trips is None else (self._trips, self._steps_bytes[site])
         for lane_map in self._lane_maps[site]:
-            edges = self._log.access(workgroups, lane_map, terms_of(pointer), masks)
+            edges = self._log.access(workgroups, lane_map, terms_of(pointer), masks, *loop)
         self._check_size()
         spans = self._spans(site, edges, pointer, mask) if len(edges) else []
         for buffer, start, end in spans:
@@ -137,8 +142,17 @@ class Recorder:
             self._step_ops[before] = step_ops(self.kernel.steps_before[before], self._builder)
         ops, flops = self._step_ops[before]
         self._log.append(workgroups, ops)
-        self.flops += flops * len(workgroups)
+        self.flops += flops * (len(workgroups) if self._trips is None else int(self._trips.sum()))
         self._check_size()
+
+    @contextmanager
+    def loop(self, workgroups: Array, trips: Array, steps_bytes: dict[Op, Array]) -> Iterator[None]:
+        """What is logged within is the first iteration of each workgroup's `trips`."""
+        self._log.begin_loop(workgroups, trips)
+        self._trips, self._steps_bytes = trips, {self.sites[op]: s for op, s in steps_bytes.items()}
+        yield
+        self._trips = None
+        self._log.end_loop(workgroups)
 
     def retire(self, workgroups: Array) -> None:
         self._log.retire(workgroups)
@@ -212,7 +226,8 @@ class Recorder:
         is_real = origin is not None and origin.native != origin.base
         if is_real and only is not origin and site not in self._relocated:
             self._relocated.add(site)
-            raise LeftRealTensorError
+            self.takes_whole_loops = False
+            raise StartAgainError
         if only:
             return [(only, low - only.base, high - only.base)]
         if low < 0 or high > ADDRESS_LIMIT:
@@ -234,6 +249,9 @@ class Recorder:
 
     def _stray(self, site: Site, pointer: Known, mask: Known | None) -> list[Span]:
         """The spans, lane by lane."""
+        if self._trips is not None:
+            self.takes_whole_loops = False
+            raise StartAgainError
         addresses, active = np.broadcast_arrays(
             dense(pointer), True if mask is None else dense(mask)
         )

@@ -18,6 +18,7 @@ from numaloc.sources.triton.costs import Cost
 from numaloc.sources.triton.flow import COMBINERS, DOTS, LOOPS, Flow
 from numaloc.sources.triton.ir import Block, Op, Value
 from numaloc.sources.triton.lanes import Issue
+from numaloc.sources.triton.lds import reads_in_flight
 from numaloc.sources.triton.numbers import Array, is_float
 from numaloc.sources.triton.products import dot_flops
 from numaloc.trace.instructions import Known
@@ -174,6 +175,14 @@ class _Timeline:
         elif op.name in DOTS or op.name in COMBINERS:
             self._wait(op, need)
             self._compute(op)
+        elif op.name == "ttg.async_wait":
+            left = reads_in_flight(op, self._flow, self._issues)
+            self._steps[op].append(Wait(left))
+            self._arrived, self._open = max(self._arrived, self._issued - left), None
+        elif op.name == "ttg.local_store":
+            if op.keyword == "async":  # only an explicit wait stands for a copy
+                self._latest_read[op.operands[0]] = need = 0
+            self._wait(op, need)
         elif op in self._flow.traced:
             self._wait(op, max(self._latest_read.values(), default=0))
             self._open = None

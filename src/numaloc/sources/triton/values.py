@@ -37,6 +37,7 @@ class Factored:
 
 Known = Array | Factored
 Held = Known | Unknown
+Rows = Array | slice
 
 
 def _joiner(term: Array) -> Callable[[Array, Array], Array]:
@@ -82,7 +83,7 @@ def widen(value: Known, dtype: np.dtype[np.generic]) -> Known:
     return map_terms(value, lambda term: term.astype(dtype, copy=False))
 
 
-def take(value: Held, rows: Array) -> Held:
+def take(value: Held, rows: Rows) -> Held:
     """The value in some of the workgroups."""
     if isinstance(value, Unknown):
         return value
@@ -132,7 +133,7 @@ def same(a: Held, b: Held) -> bool:
 class Frame(dict[Value, Held]):
     """The values of some workgroups. Those it lacks come from the frame that it is a part of."""
 
-    def __init__(self, workgroups: Array, whole: "tuple[Frame, Array] | None" = None) -> None:
+    def __init__(self, workgroups: Array, whole: "tuple[Frame, Rows] | None" = None) -> None:
         self.workgroups, self._whole = workgroups, whole
 
     def __missing__(self, value: Value) -> Held:
@@ -142,5 +143,5 @@ class Frame(dict[Value, Held]):
         held = self[value] = take(frame[value], rows)
         return held
 
-    def part(self, rows: Array) -> "Frame":
+    def part(self, rows: Rows) -> "Frame":
         return Frame(self.workgroups[rows], (self, rows))

@@ -24,6 +24,7 @@ from triton.runtime.jit import TensorWrapper
 from numaloc.errors import InputError
 from numaloc.sources.targets import Target
 from numaloc.sources.triton.binary import Binary, read_binary
+from numaloc.sources.triton.gluon import as_plain_program
 from numaloc.sources.triton.internals.driver import gpu_target, stand_in_driver
 from numaloc.sources.triton.ir import Block, Layout, Op, Value, attach_text, parse_type
 from numaloc.sources.triton.kernel import Compilation
@@ -62,10 +63,10 @@ def _run_tool(kernel: Compiled, tool: str, *options: str) -> str:
 
 def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     facts = kernel.metadata
-    if "ttir" not in kernel.asm or facts.num_ctas != 1:
+    if facts.num_ctas != 1:
         raise InputError(
-            f"{kernel.name} is written in Gluon or has num_ctas above 1, which cannot be "
-            "captured; leave it out with --kernel"
+            f"{kernel.name} has num_ctas above 1, which cannot be captured; leave it out with "
+            "--kernel"
         )
     if facts.target != gpu_target(target):  # it was compiled for the GPU that is present
         options = {"num_warps": facts.num_warps, "num_stages": facts.num_stages}
@@ -76,10 +77,16 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
     make_backend(kernel.metadata.target).load_dialects(context)
     binary = binary_of(kernel)
     tensor_memory = getattr(kernel.metadata, "tmem_size", 0)
+    if is_gluon := "ttir" not in kernel.asm:
+        program = as_plain_program(
+            read_module(kernel.asm["ttgir"], context, lowered=True), kernel.name
+        )
+    else:
+        program = read_module(kernel.asm["ttir"], context, lowered=False)
     return Compilation(
         kernel.name,
         kernel.src.fn.fn.__code__.co_filename,
-        read_module(kernel.asm["ttir"], context, lowered=False),
+        program,
         read_module(kernel.asm["ttgir"], context, lowered=True),
         target.name,
         binary,
@@ -91,6 +98,7 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
             _TENSOR_MEMORY_COLUMNS // tensor_memory if tensor_memory else 0,
             spill_bytes_per_lane=binary.spill_bytes_per_lane,
         ),
+        is_gluon,
     )
 
 
