@@ -10,7 +10,7 @@ namespace numaloc::cutracer {
 
 // What a line may say. Its keys are sorted, so its type is known only at its end.
 struct Reader::Object {
-  std::string_view type;
+  std::string_view type, last_key;
   uint64_t context = 0, trace_index = 0;
   std::optional<uint64_t> id, opcode_id;
   bool has_block = false, has_warp = false, has_lanes = false, has_plain_name = false;
@@ -25,12 +25,12 @@ namespace {
 template <class Visit>
 bool take_object(std::string_view& text, Visit&& visit) {
   if (!take_symbol(text, '{')) return false;
-  if (take_symbol(text, '}')) return true;
-  do {
+  while (!take_symbol(text, '}')) {
     std::string_view key;
     if (!take_string(text, key) || !take_symbol(text, ':') || !visit(key)) return false;
-  } while (take_symbol(text, ','));
-  return take_symbol(text, '}');
+    if (!take_symbol(text, ',')) return take_symbol(text, '}');
+  }
+  return true;
 }
 
 bool skip(std::string_view& text) { return skip_value(text, kMaxNesting) == Skipped::kDone; }
@@ -99,6 +99,7 @@ bool take_metadata_member(std::string_view& text, std::string_view key, Reader::
 
 bool take_member(std::string_view& text, std::string_view key, Reader::Object& object) {
   sass::WarpRecord& record = object.record;
+  object.last_key = key;
   if (skip_spaces(text); text.starts_with("null")) return skip(text);
   if (key == "addrs") return object.has_lanes = take_array(text, object.lanes);
   if (key == "cta") return object.has_block = take_array(text, record.block);
@@ -151,12 +152,16 @@ const char* Reader::read_line(std::string_view text) {
   Object object;
   if (!take_object(text, [&](auto key) { return take_member(text, key, object); }) ||
       !text.empty()) {
-    // The records after it must not be read with an earlier kernel's instructions.
-    if (!object.metadata.opcodes.empty() || object.metadata.header.warps > 0) {
+    const sass::Header& header = object.metadata.header;
+    if (header.warps > 0 || header.grid || object.has_plain_name || object.last_key == "block") {
+      // The records after it must not be read with an earlier kernel's instructions.
       metadata_.reset();
+      uses_tma_ = false;
       open_.clear();
+      return "its kernel_metadata is cut short or garbled";
     }
-    return text.empty() ? "it is cut short" : "it is garbled, or does not have 32 addresses";
+    if (text.empty()) return "it is cut short";
+    return object.last_key == "addrs" ? "it does not have 32 addresses" : "it is garbled";
   }
   if (object.type == "kernel_metadata") {
     metadata_ = std::move(object.metadata);

@@ -11,9 +11,30 @@ namespace {
 // More processes than ever share a log; it only keeps a search short on odd input.
 constexpr size_t kMaxNamesakes = 4096;
 
+// A log that was pasted from a page or a document has no-break spaces and long dashes.
+std::string with_plain_punctuation(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    if (take(text, "\u00a0")) {
+      plain += ' ';
+    } else if (take(text, "\u2013") || take(text, "\u2014")) {
+      plain += '-';
+    } else {
+      plain += text[0];
+      text.remove_prefix(1);
+    }
+  }
+  return plain;
+}
+
 }  // namespace
 
 void Reader::feed(std::string_view text) {
+  std::string plain;
+  if (text.find("\u00a0") != text.npos || text.find("\u2013") != text.npos ||
+      text.find("\u2014") != text.npos) {
+    text = plain = with_plain_punctuation(text);
+  }
   for (std::string_view each; take_line(text, each);) {
     ++line_number_;
     Line line = parse_line(each);

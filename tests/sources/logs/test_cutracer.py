@@ -130,6 +130,7 @@ def test_its_other_outputs_are_refused_by_name(tmp_path, text, message):
         (cutracer_record(0, addrs=[GLOBAL] * 31), "32 addresses"),
         (cutracer_record(0, cta=None), "lacks"),
         (cutracer_record(9), "opcode_id"),
+        (METADATA[:99] + "\n" + cutracer_record(0), "kernel_metadata is cut short"),
         (cutracer_record(0, x=4), "outside the launch's grid"),
     ],
     ids=lambda value: value[-20:],

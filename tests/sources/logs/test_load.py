@@ -249,6 +249,7 @@ def test_a_log_is_recognised_after_much_other_output(tmp_path, tracer):
         (one_warp(memory("LDG.E")).partition("#traces")[2], "Accel-Sim trace that lacks"),
         ("0 0 0 0 0010 ffffffff 0 EXIT 0 0\n", "Accel-Sim trace that lacks"),
         (record_line(None).replace("CTA 0,0,0", "tb"), "line 1: .*thread block.*NVBit"),
+        (record_line(0).replace("\n", "\r") * 2, "carriage returns alone"),
         (record_line(0).rpartition(" - ")[2], "NVBit output has no mem_trace record"),
     ],
 )

@@ -143,6 +143,12 @@ def test_an_unfinished_line_of_the_application_is_no_rank(tmp_path, ids):
     assert summary(load_text(tmp_path, text)) == [(0, "k", [0, 1]), (1, "k", [0, 1])]
 
 
+def test_a_log_that_was_pasted_from_a_page(tmp_path):
+    text = (launch_line(0) + record_line(0)).replace(" - ", " \N{EN DASH} ")
+    trace = load_text(tmp_path, text.replace(" ", "\N{NO-BREAK SPACE}"))
+    assert (summary(trace), trace.warnings) == ([(0, "k(float*)", [0])], ())
+
+
 def test_a_rank_that_only_the_records_give(tmp_path):
     records = [record_line(0, x=x).replace(" - CTA", f" - rank {x % 2} - CTA") for x in range(4)]
     trace = load_text(tmp_path, launch_line(0) * 2 + "".join(records))

@@ -42,6 +42,11 @@ def reader_of(source: Source) -> Reader:
     is_binary = b"\0" in head[:1024]
     for text in [head] if is_binary else source.look_ahead():
         if found := next((each for each in LOG_READERS if each.recognises(text)), None):
+            if found is not omniprobe and b"\n" not in text and text.count(b"\r") > 1:
+                raise InputError(
+                    f"{name} ends its lines with carriage returns alone; convert it with "
+                    "`tr '\\r' '\\n'`"
+                )
             return found
     if is_binary:
         raise NotATraceError(

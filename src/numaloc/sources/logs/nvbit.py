@@ -8,7 +8,7 @@ from numaloc.sources.logs.reading import NoAddressesError, ReadOptions
 from numaloc.sources.logs.source import Source
 from numaloc.trace.model import Selection, Trace
 
-_MARKS = (b"MEMTRACE: CTX ", b"NVBit (NVidia Binary Instrumentation Tool")
+_MARKS = (b"MEMTRACE:", b"NVBit (NVidia Binary Instrumentation Tool")
 # What is left of a line when its marks have been edited away. Apart, each is quick to search for.
 _EDITED = [
     re.compile(pattern)
