@@ -47,7 +47,9 @@ inline std::span<const Label> labels_from(char letter) {
   };
   constexpr auto initial = [](const Label& label) { return label.text[0]; };
   static_assert(std::ranges::is_sorted(kLabels, {}, initial));
-  return std::ranges::equal_range(kLabels, static_cast<char>(letter | 0x20), {}, initial);
+  const auto lower = static_cast<char>(letter | 0x20);
+  return {std::ranges::lower_bound(kLabels, lower, {}, initial),
+          std::ranges::upper_bound(kLabels, lower, {}, initial)};
 }
 // clang-format on
 

@@ -163,9 +163,10 @@ struct SiteSurvey {
     sort_distinct(splits);
     for (const Address address : phantoms) {
       const auto near = std::ranges::lower_bound(starts, address + kDrop - kTensorHoleBytes);
-      const auto beside = std::ranges::equal_range(splits, address, {}, &Split::first);
+      const auto beside = std::ranges::upper_bound(splits, address, {}, &Split::first) -
+                          std::ranges::lower_bound(splits, address, {}, &Split::first);
       if ((near != starts.end() && *near < address + kDrop + kTensorHoleBytes) ||
-          beside.size() + std::ranges::binary_search(lone, address) > 1) {
+          beside + std::ranges::binary_search(lone, address) > 1) {
         confirmed.push_back(address);
       }
     }
