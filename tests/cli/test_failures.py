@@ -162,3 +162,7 @@ def test_a_size_of_400_digits(option):
     command = "advise" if option == "--page-size" else "analyze"
     done = run(command, "workload:elementwise", "--set=n=64", option, "9" * 400, exit_code=2)
     assert "too large for a size" in done.stderr
+
+
+def test_a_name_that_is_too_long_for_a_file():
+    assert "too long" in run("machines", "9" * 400, exit_code=2).stderr

@@ -271,8 +271,30 @@ class Scanner {
   bool bad_id_ = false, bad_size_ = false, is_ambiguous_ = false;
 };
 
+// Most records are just as the tool prints them, and need no search for labels.
+bool parse_unedited(std::string_view text, Line& line) {
+  sass::WarpRecord& record = line.record;
+  if (!take(text, "MEMTRACE: CTX ") || !take_number(text, line.context) ||
+      !take(text, " - grid_launch_id ") || !take_integer(text, line.id.emplace()) ||
+      !take(text, " - CTA ") || !sass::take_triple(text, record.block) || !take(text, " - warp ") ||
+      !take_integer(text, record.warp) || !take(text, " - ")) {
+    return false;
+  }
+  record.opcode = take_whole_word(text);
+  line.kind = Line::kRecord;
+  line.has_warp = true;
+  if (!sass::is_opcode(record.opcode) || !take(text, " - ")) return false;
+  line.addresses = sass::trimmed(text);
+  return line.addresses.size() == sass::kWarpLanes * (kPaddedBytes + 1) - 1 &&
+         line.addresses.starts_with("0x") && line.addresses.find('-') == npos;
+}
+
 }  // namespace
 
-Line parse_line(std::string_view text) { return Scanner(text).scan(); }
+Line parse_line(std::string_view text) {
+  Line line;
+  if (!parse_unedited(text, line)) line = Scanner(text).scan();
+  return line;
+}
 
 }  // namespace numaloc::nvbit

@@ -77,6 +77,8 @@ def exiting_cleanly() -> Iterator[None]:
     except NumalocError as error:
         _fail(str(error), _BAD_INPUT)
     except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:  # which even asking whether a file exists raises
+            _fail(f"cannot use {error.filename}: {error.strerror}", _BAD_INPUT)
         if error.errno != errno.ENOSPC:
             raise
         _discard(sys.stdout)  # click prints help by itself
