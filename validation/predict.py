@@ -37,7 +37,9 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
     `options` are those of `SimulationOptions`.
     """
     machine = machine or load_machine(row.machine)
-    machine = machine.with_fields(row.machine_fields) if row.machine_fields else machine
+    # A clock inside the kernel does not see the dirty lines leave at its end.
+    fields = {"l2.cleaned": False} if row.timer == Timer.IN_KERNEL else {}
+    machine = machine.with_fields({**fields, **row.machine_fields})
     chosen = SimulationOptions(ideal=False, **options)
     counts: dict[str, float] = defaultdict(float)
     for kernel, weight in row.runs:

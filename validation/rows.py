@@ -25,7 +25,7 @@ class Timer(Enum):
 
 # What each kind of timer adds to a simulated time, which has the machine's own launch cost in it.
 # A clock inside the kernel sees no launch, so there that cost is taken off.
-OVERHEAD_SECONDS = {Timer.PROFILER: 0, Timer.BACK_TO_BACK: 0.5e-6, Timer.EVENTS: 3.5e-6}
+OVERHEAD_SECONDS = {Timer.PROFILER: 0, Timer.BACK_TO_BACK: 0.5e-6, Timer.EVENTS: 4.5e-6}
 
 
 class Caches(Enum):

@@ -8,6 +8,7 @@ from validation.rows import LINE_BYTES, Caches, Line, Row, Timer, gemm_requests,
 
 _CONFIG = ("tile_m", "tile_n", "tile_k", "group_m", "warps", "stages")
 _SECTOR_BYTES = 32
+_H100_BASE_CLOCK_HZ = 1.59e9  # assumed; the profiler held the chip at its base clock
 _PACKAGES = ("torch", "triton")
 
 
@@ -94,4 +95,5 @@ def h100_moe_group_m(line: Line) -> Row:
         line["dtype"],
         comparison=(line["gemm"], line["tokens"]),
         packages=_PACKAGES,
+        machine_fields={"clock_hz": _H100_BASE_CLOCK_HZ},
     )
