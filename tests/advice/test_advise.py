@@ -15,7 +15,7 @@ from tests.programs import Access, dispatch_of
 
 MHA = ["workload:mha-decode", "--set", "seq_len=16", "--machine", "mcm4"]
 # Its heads are dealt over all dies, so a remap helps.
-PREFILL = ["workload:prefill", "--set", "seq_len=512", "--set", "order=naive-head-first"]
+PREFILL = ["workload:prefill", "--set", "seq_len=256", "--set", "order=naive-head-first"]
 
 
 def run(*arguments):
@@ -24,7 +24,9 @@ def run(*arguments):
 
 def check_never_worse(advice):
     total = advice.total
-    assert max(total.remap.cycles, total.full.cycles) <= total.baseline.cycles
+    noise = max(total.baseline.noise, total.remap.noise, 0.01)
+    assert total.remap.cycles <= total.baseline.cycles * (1 + noise)
+    assert total.full.cycles <= max(total.baseline.cycles, total.remap.cycles) * (1 + noise)
     assert advice.replicated_bytes <= advice.replicate_budget * advice.footprint_bytes
     for each in advice.dispatches:
         assert sum(each.full.workgroups_per_die) == each.baseline.simulation.workgroups
@@ -42,7 +44,9 @@ def test_the_json_has_the_promised_fields():
         simulation = dispatch[part]["simulation"]
         assert simulation["slowdown"] == simulation["cycles"] / simulation["ideal_cycles"]
     simulated = json.loads(run("simulate", *MHA, "--json").stdout)["total"]
-    assert dispatch["baseline"]["simulation"] == simulated
+    assert dispatch["baseline"]["simulation"] | {"noise": None} == simulated
+    assert 0 <= dispatch["baseline"]["simulation"]["noise"] < 0.1
+    assert (dispatch["remap"]["withheld"], dispatch["remap"]["caution"]) == (None, None)
 
 
 def test_the_saved_remap_and_plan_reproduce_their_figures(tmp_path):
@@ -52,7 +56,7 @@ def test_the_saved_remap_and_plan_reproduce_their_figures(tmp_path):
     assert advice["remap"]["helps"]
     for part, policy in (("remap", ["--schedule", f"{remap}:remap"]), ("full", ["--plan", plan])):
         again = json.loads(run("simulate", *PREFILL, *policy, "--json").stdout)["total"]
-        assert again == advice[part]["simulation"]
+        assert again == advice[part]["simulation"] | {"noise": None}
     assert run("check-remap", f"{remap}:remap", "--workgroups", "1-200").exit_code == 0
 
 
@@ -83,7 +87,7 @@ def test_one_partition_has_nothing_to_pin(dies):
     advice = numaloc.advise(numaloc.workload("gemm", m=1000, n=1000, k=64), machine)
     check_never_worse(advice)
     assert (advice.total.full, advice.replicated_bytes) == (advice.total.remap, 0)
-    assert "nothing to pin" in " ".join(str(advice).split())
+    assert "hardware" not in str(advice)
 
 
 def test_a_trace_with_no_dispatch():

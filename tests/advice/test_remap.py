@@ -43,7 +43,13 @@ def hit_rate(simulation):
             "head-first",
             False,
         ),
-        ("prefill", ATTENTION | {"heads": 12}, machine("mi300x"), "head-first", True),
+        (
+            "prefill",
+            ATTENTION | {"heads": 12},
+            machine("mi300x", **{"l2.size_bytes": "512 KB"}),
+            "head-first",
+            True,
+        ),
     ],
 )
 def test_it_matches_the_published_order_and_its_code_gives_the_prediction(

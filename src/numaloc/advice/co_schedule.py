@@ -4,7 +4,7 @@ The dispatch that requests the most goes first and settles its pages. The others
 those pages, which is what puts a consumer beside its producers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from numaloc.advice.candidates import PARTITIONED, candidates
 from numaloc.advice.structure import is_regular
 from numaloc.advice.traffic import TrafficModel
-from numaloc.advice.trials import digest
+from numaloc.advice.trials import digest, schedule_digests
 from numaloc.policies.grouping import has_partitioner, imbalance
 from numaloc.policies.hypergraph import Amounts, Hypergraph, sums
 from numaloc.policies.placements.pin import main_requesters
 from numaloc.policies.placements.replicate import affordable_pages
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import Survey
+from numaloc.sharing.communication import Communication
 from numaloc.trace.remaps import Remap
 from numaloc.trace.repeats import originals
 
@@ -36,6 +37,7 @@ class Subject(NamedTuple):
     model: TrafficModel
     remap: Remap
     given: tuple[Schedule, ...]
+    communication: Communication
 
 
 class Proposal(NamedTuple):
@@ -62,7 +64,7 @@ class CoScheduler:
         requested = [-subject.model.requested_bytes for subject in subjects]
         self._heaviest_first = np.argsort(requested, kind="stable").tolist()
         self._before = sum(map(_interleaved_remote_bytes, subjects))
-        given = (digest(*(a for s in each.given for a in (s.dies, s.order))) for each in subjects)
+        given = (schedule_digests(each.given) for each in subjects)
         weights = (tuple(each.weights) for each in survey.dispatches)
         self._keys = originals(survey.trace.dispatches, given, weights)
 
@@ -116,17 +118,21 @@ def _choose(subject: Subject, pages: "_Pages", max_imbalance: float, recipe: str
     surveyed = subject.model.surveyed
     if not surveyed.dispatch.workgroups:
         return _Choice(subject.given[0], 0, False, [])
+    if subject.communication.reliance:
+        return _Choice(subject.given[0], pages.remote_bytes(subject.given[0]), False, [])
     makers = candidates(surveyed, pages.graph, pages.pull, subject.remap, max_imbalance)
     partitioned = makers.pop(PARTITIONED)
-    if recipe in makers:
-        options = [makers[recipe]()]
-    else:
-        options = [*subject.given, *(make() for make in makers.values())]
+
+    def safe(schedules: Iterable[Schedule]) -> list[Schedule]:
+        return [each for each in schedules if subject.communication.allows(each.dies)]
+
+    options = safe([makers[recipe]()]) if recipe in makers else []
+    options = options or [*subject.given, *safe(make() for make in makers.values())]
     scores = list(map(pages.remote_bytes, options))
     stuck = min(scores) > _interleaved_remote_bytes(subject) * (1 - GOAL)
     if stuck and recipe is None and not is_regular(surveyed) and has_partitioner():
-        options.append(partitioned())
-        scores.append(pages.remote_bytes(options[-1]))
+        options += safe([partitioned()])
+        scores += map(pages.remote_bytes, options[len(scores) :])
 
     imbalances = np.array([imbalance(surveyed, each) for each in options])
     balanced_scores = np.where(imbalances <= max(max_imbalance, imbalances.min()), scores, np.inf)

@@ -1,14 +1,13 @@
 """Where pages defeat pinning: the page size, or the layout, that would not."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from numaloc.advice.co_schedule import GOAL, CoScheduler, Proposal, Subject
-from numaloc.advice.full import Full, pinned_plans
+from numaloc.advice.full import Full, Pinning, pinned_plans
 from numaloc.advice.results import MixedOperand, remote_removed
-from numaloc.advice.trials import Trial, Trials
+from numaloc.advice.trials import Trials
 from numaloc.cost.simulation.results import Simulation
 from numaloc.policies.grouping import MAX_IMBALANCE
 from numaloc.policies.hypergraph import Hypergraph
@@ -23,22 +22,15 @@ _WORTHWHILE_GAIN = 0.15
 _NOTABLE_SHARE = 0.02
 
 
-class Finer(NamedTuple):
-    page_bytes: int
-    trial: Trial
-
-
 def find_finer_pages(
     trials: Trials,
     subjects: Sequence[Subject],
-    baseline: Trial,
     full: Full,
     page_bytes: int,
     budget: float,
-) -> Finer | None:
+) -> Pinning | None:
     """The largest smaller page that reaches the goal, or else does about as well as any."""
-    survey = trials.survey
-    reached = remote_removed(baseline.total, (full.slower or full.chosen).total)
+    survey, baseline, reached = trials.survey, trials.baseline, full.removed
     least_bytes = max(MIN_PAGE_BYTES, survey.machine.line_bytes, survey.footprint_bytes / MAX_PAGES)
     halvings = (page_bytes >> shift for shift in range(1, page_bytes.bit_length()))
     sizes = [size for size in halvings if size >= least_bytes]
@@ -61,10 +53,10 @@ def find_finer_pages(
         proposal = smallest if size_bytes == sizes[-1] else propose(size_bytes)
         if proposal.removed >= wanted:
             break
-    (trial,) = trials.run(pinned_plans(survey, proposal.schedules, size_bytes, budget)[:1])
+    (trial,) = trials.run([next(pinned_plans(survey, proposal.schedules, size_bytes, budget))])
     removed = remote_removed(baseline.total, trial.total) or 0
     helps = is_worthwhile(removed) and trial.cost <= baseline.cost
-    return Finer(size_bytes, trial) if helps else None
+    return Pinning(trial, size_bytes, spreads_ties=False) if helps else None
 
 
 def mixed_operands(

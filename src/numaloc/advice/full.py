@@ -1,6 +1,6 @@
 """What needs runtime or hardware support: schedule, pinning and replication, simulated together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,65 +29,87 @@ _TIE = 0.01
 _NOTABLE = 0.1
 
 
-class Full(NamedTuple):
-    """`chosen` has the fewest remote bytes of the plans that lose no time; at worst it is the
-    remap's own. `slower` has far fewer, but loses time."""
+class Pinning(NamedTuple):
+    """A pinned plan's run, and how to make the plan again for tensors at other addresses."""
 
-    chosen: Trial
-    slower: Trial | None
-    modelled_removed: float
+    trial: Trial
+    page_bytes: int
+    spreads_ties: bool
+
+    def plan_for(self, survey: Survey, schedules: tuple[Schedule, ...], budget: float) -> Plan:
+        plans = pinned_plans(survey, schedules, self.page_bytes, budget)
+        return list(plans)[-1] if self.spreads_ties else next(plans)
+
+
+class Full(NamedTuple):
+    """`chosen` has the fewest remote bytes of the plans that lose no time, unless the remap alone
+    does as well. `slower` has far fewer, but loses time. `removed` is the most that either does."""
+
+    chosen: Pinning | None = None
+    slower: Pinning | None = None
+    removed: float | None = None
+    modelled_removed: float = 1
 
 
 def find_full(
     trials: Trials,
     subjects: Sequence[Subject],
-    baseline: Trial,
     remapped: Trial,
     page_bytes: int,
     budget: float,
+    noise: float,
 ) -> Full:
-    survey = trials.survey
+    survey, baseline = trials.survey, trials.baseline
     if not baseline.total.remote_bytes:
-        return Full(remapped, None, 1)
+        return Full()
     scheduler = CoScheduler(survey, subjects, page_bytes, budget)
     proposal = scheduler.propose(MAX_IMBALANCE)
-    tried = trials.run(pinned_plans(survey, proposal.schedules, page_bytes, budget))
+    tried = trials.run(list(pinned_plans(survey, proposal.schedules, page_bytes, budget)))
+    unspread = tried[0]
+
+    def is_no_slower(trial: Trial) -> bool:
+        return trial.cost <= baseline.cost * (1 + noise)
 
     def harmless(trial: Trial) -> bool:
-        return trial.cost <= min(baseline.cost, remapped.cost * (1 + _TIE))
+        return is_no_slower(trial) and trial.cost <= remapped.cost * (1 + max(_TIE, noise))
 
-    def reaches_goal(trial: Trial) -> bool:
-        return (remote_removed(baseline.total, trial.total) or 0) >= GOAL
+    def removed(trial: Trial) -> float:
+        return remote_removed(baseline.total, trial.total) or 0
 
-    if not any(map(reaches_goal, filter(harmless, tried))):
+    if not any(removed(trial) >= GOAL for trial in filter(harmless, tried)):
         others = []
-        if remapped is not baseline or not any(map(harmless, tried)):
+        if any(each.remap.steps for each in subjects) or not any(map(harmless, tried)):
             others.append(remapped.plan.schedules)
-        if proposal.uneven and not trials.options.counts_only:
+        if proposal.uneven and not trials.setting.options.counts_only:
             loose = scheduler.propose(_LOOSE_IMBALANCE)
             if loose.removed > proposal.removed + _TIE:
                 others.append(loose.schedules)
-        tried += trials.run([pinned_plans(survey, each, page_bytes, budget)[-1] for each in others])
+        plans = [list(pinned_plans(survey, each, page_bytes, budget))[-1] for each in others]
+        tried += trials.run(plans)
 
-    no_slower = [trial for trial in tried if trial.cost <= baseline.cost]
+    no_slower = list(filter(is_no_slower, tried))
     # Only reaching the goal is worth giving back some of the time that the remap gained.
-    pool = list(filter(reaches_goal, no_slower)) or no_slower
+    pool = [trial for trial in no_slower if removed(trial) >= GOAL] or no_slower
     eligible = [remapped, *(list(filter(harmless, pool)) or pool)]
     fewest = min(trial.total.remote_bytes for trial in eligible)
     leaders = (trial for trial in eligible if trial.total.remote_bytes <= fewest * (1 + _TIE))
     chosen = min(leaders, key=lambda trial: trial.cost)
     leanest = min(tried, key=lambda trial: trial.total.remote_bytes)
     is_notable = fewest - leanest.total.remote_bytes > _NOTABLE * baseline.total.remote_bytes
-    return Full(chosen, leanest if is_notable else None, proposal.removed)
+    return Full(
+        None if chosen is remapped else Pinning(chosen, page_bytes, chosen is not unspread),
+        Pinning(leanest, page_bytes, leanest is not unspread) if is_notable else None,
+        removed(leanest if is_notable else chosen),
+        proposal.removed,
+    )
 
 
 def pinned_plans(
     survey: Survey, schedules: tuple[Schedule, ...], page_bytes: int, budget: float
-) -> list[Plan]:
+) -> Iterator[Plan]:
     """Pinned and replicated for these schedules; then the same with a hot partition relieved."""
     machine, scope = survey.machine, Scope(survey, schedules)
     pages, requested = scope.demand(page_bytes)
-    plans = []
     for slack in (0, _SPREAD_SLACK):
         pinned = pin(scope, survey.hardware_placement(), size=page_bytes, slack=slack)
         placement = replicate(scope, pinned, size=page_bytes, budget=budget)
@@ -96,12 +118,9 @@ def pinned_plans(
         steps = ["pin", *["replicate"] * (len(single) < len(pages))]
         translates = machine.tlb is not None and machine.tlb.enabled
         name = ", ".join(steps + ["page-tables"] * translates)
-        plans.append(
-            Plan(schedules, replace(placement, name=name, page_tables_with_data=translates))
-        )
+        yield Plan(schedules, replace(placement, name=name, page_tables_with_data=translates))
 
         remote = requested[single].sum(axis=1) - requested[single, homes[single]]
         sent = sums(homes[single], remote, machine.partitions)
         if sent.max() <= max(_HOT_PARTITION * sent.mean(), _TIE * requested.sum()):
             break
-    return plans

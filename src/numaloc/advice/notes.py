@@ -3,24 +3,64 @@
 from collections.abc import Iterator, Sequence
 
 from numaloc.advice.co_schedule import GOAL
-from numaloc.advice.results import DispatchAdvice, FinerPages, FullAdvice, remote_removed, speedup
-from numaloc.support.units import format_bytes
+from numaloc.advice.results import (
+    DispatchAdvice,
+    FinerPages,
+    FullAdvice,
+    RemapAdvice,
+    remote_removed,
+    speedup,
+)
+from numaloc.advice.traffic import Traffic
+from numaloc.cost.simulation.results import Simulation
+from numaloc.support.units import format_bytes, in_words
 
 _MAX_NAMED = 4
 _NOTABLE_SHARE = 0.05
 _NOTABLE_IMBALANCE = 1.1
 
 
-def remap_note(advice: DispatchAdvice) -> str:
-    if not advice.remap.helps:
-        return "No remap that was tried helps, so keep the order; the remap is the identity."
-    return f"{_capitalised(advice.remap.description)}."
+def remap_notes(advice: DispatchAdvice) -> Iterator[str]:
+    before, remap = advice.baseline.simulation, advice.remap
+    if remap.withheld:
+        yield f"The remap is withheld: {remap.withheld}."
+    elif not remap.searched:
+        yield "This dispatch is too small a part of the trace to have been searched."
+    elif not remap.helps:
+        yield "No remap that was tried helps, so keep the order; the remap is the identity."
+    else:
+        yield f"{_capitalised(remap.description)}."
+        yield _saving_note(before, remap)
+    if remap.caution:
+        yield remap.caution
+
+
+def _saving_note(before: Simulation, remap: RemapAdvice) -> str:
+    old, new = Traffic.of(before), Traffic.of(remap.simulation)
+    places = "past the L2s", "at the memory", "between partitions"
+    cuts = {place: 1 - b / a for place, a, b in zip(places, old, new, strict=True) if a}
+    notable = [f"{cut:.0%} {place}" for place, cut in cuts.items() if cut >= _NOTABLE_SHARE]
+    traffic = f"cuts the traffic by {in_words(notable)}" if notable else ""
+    if remap.speedup is None:
+        return f"It {traffic or 'cuts the traffic a little'}; its time was not simulated."
+    noise = f"the noise is {max(before.noise or 0, remap.simulation.noise or 0):.1%}"
+    if remap.saves == "time":
+        return f"It is {remap.speedup:.2f}x as fast ({noise}){f', and {traffic}' * bool(traffic)}."
+    return (
+        f"It {traffic or 'cuts the traffic a little'}, and gains no time that can be told from "
+        f"chance ({noise})."
+    )
+
+
+def change_notes(advice: DispatchAdvice) -> Iterator[str]:
+    for each in advice.changes:
+        yield f"{each.speedup:.2f}x as fast: {each.description}."
 
 
 def full_notes(advice: DispatchAdvice, page_bytes: int, footprint_bytes: int) -> Iterator[str]:
     before, full = advice.baseline.simulation, advice.full
     if not before.remote_bytes:
-        yield "No bytes cross between partitions, so there is nothing to pin or to copy."
+        yield "These addresses happen to be local. On other pages they would need pinning."
         return
     if full.simulation.remote_bytes >= before.remote_bytes:
         yield "No plan that was tried cuts the remote bytes without losing time."

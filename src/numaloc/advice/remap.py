@@ -1,114 +1,157 @@
-"""What a kernel author can do today: simulates the best remaps, and keeps those that help."""
+"""Simulates the most promising safe remaps, and keeps those that help beyond the noise."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal, NamedTuple
 
+from numaloc.advice.ensemble import Ensemble
 from numaloc.advice.remap_search import rank_remaps
 from numaloc.advice.traffic import Traffic, TrafficModel
-from numaloc.advice.trials import Trial, Trials, handicap
-from numaloc.cost.simulation.results import Simulation
-from numaloc.machines import Machine
-from numaloc.policies.dealing import closed_form_schedule, grid_size
-from numaloc.policies.grouping import MAX_IMBALANCE, imbalance
-from numaloc.policies.plan import Plan, Schedule
+from numaloc.advice.trials import Trial, handicap
+from numaloc.cost.noise import Gain
+from numaloc.policies.dealing import closed_form_schedule
+from numaloc.policies.plan import Schedule
+from numaloc.policies.schedules.round_robin import round_robin
+from numaloc.sharing.communication import Communication, find_communication
 from numaloc.trace.remaps import Remap
 
-_SIMULATED = 3
+Saving = Literal["time", "traffic"]
+
+IDENTITY = Remap()
+
+_SIMULATED = 4
 _CONFIRMATIONS = 2
 # A dispatch that is lighter than this, beside the heaviest, is not worth extra runs of the trace.
 _HEAVY_SHARE = 0.25
 
-# Times closer than this are a tie, which less traffic breaks.
-_TIE = 0.01
+# Less than this is no gain and no loss, however small the noise.
+TIE = 0.01
+# Among candidates this close in time, the one with least traffic wins.
+_CLOSE = 0.005
+# One draw can be this unlucky, so a candidate that loses less goes on to the others.
+_UNLUCKY = 0.05
 # A remap that saves no time must save this much traffic to be worth its lines.
 _WORTHWHILE_TRAFFIC = 0.05
 
-IDENTITY = Remap()
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What one kind of dispatch should do. `schedule` is that of `remap`, if it `saves` any."""
+
+    model: TrafficModel
+    communication: Communication
+    remap: Remap = IDENTITY
+    schedule: Schedule | None = None
+    saves: Saving | None = None
+    withheld: str | None = None
+
+    def with_remap(self, remap: Remap) -> "Choice":
+        dispatch, machine = self.model.surveyed.dispatch, self.model.surveyed.machine
+        schedule = closed_form_schedule("remap", dispatch, machine, remap)
+        return replace(self, remap=remap, schedule=schedule)
+
+    def without_remap(self) -> "Choice":
+        return replace(self, remap=IDENTITY, schedule=None, saves=None)
 
 
-class Remapped(NamedTuple):
-    remaps: tuple[Remap, ...]
-    trial: Trial
+class _Outcome(NamedTuple):
+    time: float
+    traffic: float
 
 
-def find_remaps(trials: Trials, models: Sequence[TrafficModel], baseline: Trial) -> Remapped:
-    """A remap for each dispatch. Dispatches try their candidates side by side, in the same runs."""
-    machine, placement = trials.survey.machine, baseline.plan.placement
+def find_remaps(ensemble: Ensemble, groups: Sequence[Sequence[int]]) -> list[Choice]:
+    """By dispatch. Those of a group share a choice, and groups try theirs in the same runs."""
+    first = ensemble.first
+    given, machine = first.setting.plan, first.setting.machine
 
-    def plan_of(remaps: Sequence[Remap]) -> Plan:
-        schedules = (
-            closed_form_schedule("remap", model.surveyed.dispatch, machine, remap)
-            if remap.steps
-            else schedule
-            for remap, model, schedule in zip(remaps, models, baseline.plan.schedules, strict=True)
+    def by_dispatch(choices: Sequence[Choice]) -> list[Choice]:
+        found = {at: each for group, each in zip(groups, choices, strict=True) for at in group}
+        return [found[at] for at in range(len(found))]
+
+    def schedules(choices: Sequence[Choice]) -> tuple[Schedule, ...]:
+        return remapped_schedules(by_dispatch(choices), given.schedules)
+
+    def outcome(trial: Trial, group: Sequence[int]) -> _Outcome:
+        runs = ((first.baseline.simulations[at], trial.simulations[at]) for at in group)
+        traffic = sum(Traffic.of(run).seconds(machine) * handicap(base, run) for base, run in runs)
+        return _Outcome(sum(trial.costs[at] for at in group), traffic)
+
+    def saving(trials: Sequence[Trial], group: Sequence[int]) -> Saving | None:
+        old, new = (
+            [outcome(each, group) for each in side] for side in (ensemble.baselines, trials)
         )
-        return Plan(tuple(schedules), placement)
+        gain = Gain.of([each.time for each in old], [each.time for each in new])
+        if gain.is_faster(TIE) and not first.setting.options.counts_only:
+            return "time"
+        cuts = _cuts(fmean(each.traffic for each in old), fmean(each.traffic for each in new))
+        return "traffic" if cuts and not gain.is_slower(_CLOSE) else None
 
-    heavy_bytes = _HEAVY_SHARE * max((model.requested_bytes for model in models), default=0)
+    times = [outcome(first.baseline, group).time for group in groups]
     ranked = [
-        rank_remaps(
-            model, schedule, placement, _SIMULATED if model.requested_bytes >= heavy_bytes else 1
-        )
-        for model, schedule in zip(models, baseline.plan.schedules, strict=True)
+        _candidates(ensemble, group[0], _SIMULATED if time >= _HEAVY_SHARE * max(times) else 1)
+        for group, time in zip(groups, times, strict=True)
     ]
-    ranked = list(map(_keeping_balance, ranked, models, baseline.plan.schedules))
     rounds = [
-        [each[turn] if turn < len(each) else IDENTITY for each in ranked]
-        for turn in range(max(map(len, ranked), default=0))
+        [tried[turn] if turn < len(tried) else kept for kept, tried in ranked]
+        for turn in range(max((len(tried) for _, tried in ranked), default=0))
     ]
-    tried = trials.run([plan_of(remaps) for remaps in rounds])
+    trials = first.run([replace(given, schedules=schedules(each)) for each in rounds])
     chosen = [
-        _best(
-            machine, before, dict(zip(ranked[at], (t.simulations[at] for t in tried), strict=False))
+        _leader(
+            outcome(first.baseline, group),
+            {each: outcome(trial, group) for each, trial in zip(tried, trials, strict=False)},
         )
-        for at, before in enumerate(baseline.simulations)
+        or kept
+        for group, (kept, tried) in zip(groups, ranked, strict=True)
     ]
     # Caches carry over between dispatches, so the choices have to hold together too.
     for _ in range(_CONFIRMATIONS):
-        if not any(remap.steps for remap in chosen):
+        after = ensemble.run(schedules(chosen))
+        savings = [saving(after, group) for group in groups]
+        holds = all(saves for each, saves in zip(chosen, savings, strict=True) if each.schedule)
+        chosen = [
+            replace(each, saves=saves) if each.schedule and saves else each.without_remap()
+            for each, saves in zip(chosen, savings, strict=True)
+        ]
+        if holds:
             break
-        (trial,) = trials.run([plan_of(chosen)])
-        outcomes = zip(chosen, baseline.simulations, trial.simulations, strict=True)
-        held = [_best(machine, before, {remap: after}) for remap, before, after in outcomes]
-        if held == chosen and trial.cost <= baseline.cost:
-            return Remapped(tuple(chosen), trial)
-        chosen = held
-    return Remapped((IDENTITY,) * len(models), baseline)
+    after, before = ensemble.run(schedules(chosen)), ensemble.baselines
+    if Gain.of([each.cost for each in before], [each.cost for each in after]).is_slower(TIE):
+        chosen = [each.without_remap() for each in chosen]
+    return by_dispatch(chosen)
 
 
-def _keeping_balance(remaps: Sequence[Remap], model: TrafficModel, given: Schedule) -> list[Remap]:
-    """In a trace of part of a grid, a remap could gain by merely crowding that part on few dies."""
-    surveyed = model.surveyed
-    if surveyed.dispatch.workgroups == grid_size(surveyed.dispatch):
-        return list(remaps)
-
-    def imbalance_of(remap: Remap) -> float:
-        return imbalance(
-            surveyed, closed_form_schedule("", surveyed.dispatch, surveyed.machine, remap)
-        )
-
-    most = max(MAX_IMBALANCE, imbalance(surveyed, given))
-    return [remap for remap in remaps if imbalance_of(remap) <= most]
+def remapped_schedules(
+    choices: Sequence[Choice | None], given: Sequence[Schedule]
+) -> tuple[Schedule, ...]:
+    pairs = zip(choices, given, strict=True)
+    return tuple((choice and choice.schedule) or schedule for choice, schedule in pairs)
 
 
-def _best(machine: Machine, before: Simulation, tried: dict[Remap, Simulation]) -> Remap:
-    def traffic(simulation: Simulation) -> float:
-        return Traffic.of(simulation).seconds(machine) * handicap(before, simulation)
+def _candidates(ensemble: Ensemble, at: int, count: int) -> tuple[Choice, list[Choice]]:
+    """The choice to leave a dispatch as it is, and the remaps that are worth a simulation."""
+    surveyed, given = ensemble.first.survey.dispatches[at], ensemble.first.setting.plan
+    found = find_communication(surveyed.dispatch, surveyed.maps, round_robin(surveyed).dies)
+    kept = Choice(TrafficModel(surveyed), found, withheld=found.reliance)
+    if found.reliance:
+        return kept, []
+    remaps, has_unsafe = rank_remaps(kept.model, given.schedules[at], given.placement, count, found)
+    tried = list(map(kept.with_remap, remaps))
+    return replace(kept, withheld=found.doubt if has_unsafe else None), tried
 
-    def cycles(simulation: Simulation) -> float:
-        return (simulation.cycles or 0) * handicap(before, simulation)
 
-    helpful = {
-        remap: after
-        for remap, after in tried.items()
-        if cycles(after) < cycles(before) * (1 - _TIE)
-        or (
-            cycles(after) <= cycles(before)
-            and traffic(after) < traffic(before) * (1 - _WORTHWHILE_TRAFFIC)
-        )
+def _leader(before: _Outcome, tried: dict[Choice, _Outcome]) -> Choice | None:
+    hopeful = {
+        choice: after
+        for choice, after in tried.items()
+        if after.time < before.time * (1 - _CLOSE)
+        or (after.time <= before.time * (1 + _UNLUCKY) and _cuts(before.traffic, after.traffic))
     }
-    if not helpful:
-        return IDENTITY
-    least = min(map(cycles, helpful.values()))
-    fastest = (remap for remap, after in helpful.items() if cycles(after) <= least * (1 + _TIE))
-    return min(fastest, key=lambda remap: traffic(helpful[remap]))
+    least = min((each.time for each in hopeful.values()), default=0)
+    fastest = (choice for choice, after in hopeful.items() if after.time <= least * (1 + _CLOSE))
+    return min(fastest, key=lambda choice: hopeful[choice].traffic, default=None)
+
+
+def _cuts(before: float, after: float) -> bool:
+    return after < before * (1 - _WORTHWHILE_TRAFFIC)

@@ -12,6 +12,7 @@ from numaloc.advice.traffic import Traffic, TrafficModel
 from numaloc.policies.dealing import MAX_REMAPPED_WORKGROUPS, closed_form_schedule, grid_size
 from numaloc.policies.grouping import MAX_IMBALANCE, MAX_IMBALANCE_GROWTH, imbalance
 from numaloc.policies.plan import Placement, Rule, Schedule
+from numaloc.sharing.communication import Communication
 from numaloc.trace.remaps import Bands, DieChunks, Remap, permute_axes
 
 Order = tuple[Bands, ...]
@@ -42,27 +43,43 @@ class _Estimate(NamedTuple):
 
 
 def rank_remaps(
-    model: TrafficModel, baseline: Schedule, placement: Placement, count: int
-) -> list[Remap]:
-    """Up to `count` remaps that promise a gain and differ in their traffic, best first."""
+    model: TrafficModel,
+    baseline: Schedule,
+    placement: Placement,
+    count: int,
+    communication: Communication,
+) -> tuple[list[Remap], bool]:
+    """About `count` safe remaps that promise a gain and differ in their traffic, best first.
+
+    Also says whether an unsafe one was passed over.
+    """
     surveyed, dispatch = model.surveyed, model.surveyed.dispatch
     if dispatch.workgroups < 2 or grid_size(dispatch) > MAX_REMAPPED_WORKGROUPS:
-        return []
+        return [], False
     is_hashed = (placement.regions["rule"] == Rule.HASHED).all()
     if is_hashed and not surveyed.lattices and imbalance(surveyed, baseline) <= MAX_IMBALANCE:
         # Nothing is shared, and no formula can follow its pages.
-        return []
+        return [], False
     search = _Search(model, placement)
     search.explore()
     before = search.estimate(baseline)
-    promising = {
+    most = before.imbalance * MAX_IMBALANCE_GROWTH
+    if dispatch.workgroups < grid_size(dispatch):
+        # In a trace of part of a grid, a remap could gain by merely crowding that on few dies.
+        most = min(most, max(MAX_IMBALANCE, before.imbalance))
+    hopeful = {
         remap: each
         for remap, each in search.estimates.items()
-        if remap.steps
-        and each.cost < before.cost * (1 - _RESOLUTION)
-        # A log of only part of its grid would otherwise be told to run all of that on one die.
-        and each.imbalance <= before.imbalance * MAX_IMBALANCE_GROWTH
+        if remap.steps and each.cost < before.cost * (1 - _RESOLUTION) and each.imbalance <= most
     }
+    promising = {
+        remap: each
+        for remap, each in hopeful.items()
+        if not communication.one_die
+        or communication.allows(closed_form_schedule("", dispatch, surveyed.machine, remap).dies)
+    }
+    has_unsafe = len(promising) < len(hopeful)
+    blocks = {remap: each for remap, each in promising.items() if _is_one_block_each(remap)}
     best_gain = before.cost - min((each.cost for each in promising.values()), default=0)
     chosen: dict[Remap, _Estimate] = {}
     for _ in range(count):
@@ -75,7 +92,16 @@ def rank_remaps(
         chosen[min(alike, key=_length)] = leader
         for remap in alike:
             del promising[remap]
-    return list(chosen)
+    if blocks and count > 1:
+        # The model takes workgroups to run in step. A block for each die depends least on that.
+        leader = min(blocks.values())
+        alike = [remap for remap, each in blocks.items() if each.resembles(leader)]
+        chosen.setdefault(min(alike, key=_length), leader)
+    return list(chosen), has_unsafe
+
+
+def _is_one_block_each(remap: Remap) -> bool:
+    return isinstance(remap.steps[0], DieChunks) and remap.steps[0].chunk is None
 
 
 def _length(remap: Remap) -> int:

@@ -1,9 +1,12 @@
 """What `advise` found for a dispatch. Every figure here is simulated."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from numaloc.cost.simulation.results import Simulation
 from numaloc.support.records import Record
+
+ChangeKind = Literal["pad", "order", "cache modifier", "more workgroups", "fewer spills"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,12 @@ class Baseline(Record):
 
 @dataclass(frozen=True)
 class RemapAdvice(Record):
-    """The best order found with pages left where they are; the identity unless it `helps`."""
+    """The best order found with pages left where they are; the identity unless it `helps`.
+
+    It `saves` time, or traffic in the same time. `withheld` says why an order that might have
+    helped is not safe, and `caution` what the trace cannot show. A long trace has small dispatches
+    that were not `searched`.
+    """
 
     simulation: Simulation
     helps: bool
@@ -23,6 +31,31 @@ class RemapAdvice(Record):
     python: str
     triton: str
     hip: str
+    saves: Literal["time", "traffic"] | None = None
+    withheld: str | None = None
+    caution: str | None = None
+    searched: bool = True
+
+
+@dataclass(frozen=True)
+class Change(Record):
+    """An edit of the kernel or its tensors. It was simulated on the dispatch alone, with no remap,
+    and `speedup` is over that dispatch alone."""
+
+    kind: ChangeKind
+    description: str
+    simulation: Simulation
+    speedup: float
+
+
+@dataclass(frozen=True)
+class LayoutAdvice(Record):
+    """One tensor's part of a `Change`, where it helps by itself. `--layout` takes `layout`."""
+
+    operand: str
+    layout: str
+    simulation: Simulation
+    speedup: float
 
 
 @dataclass(frozen=True)
@@ -70,7 +103,8 @@ class FullAdvice(Record):
     `remote_removed` is a share of the baseline's remote bytes, and `gap_closed` of the time between
     the baseline and its ideal link; each is None where there was nothing to remove or close.
     `records_per_die` measures the balance of work. `slower_plan` is the run of a plan with far
-    fewer remote bytes, which was passed over because it lost time.
+    fewer remote bytes, which was passed over because it lost time. It `helps` if it, or its
+    `finer_pages`, gains time over the remap beyond the noise.
     """
 
     simulation: Simulation
@@ -86,6 +120,7 @@ class FullAdvice(Record):
     tiers: tuple[Tier, ...]
     finer_pages: FinerPages | None
     slower_plan: Simulation | None
+    helps: bool = True
 
 
 @dataclass(frozen=True)
@@ -96,6 +131,8 @@ class DispatchAdvice(Record):
     baseline: Baseline
     remap: RemapAdvice
     full: FullAdvice
+    changes: tuple[Change, ...] = ()
+    layouts: tuple[LayoutAdvice, ...] = ()
 
 
 @dataclass(frozen=True)

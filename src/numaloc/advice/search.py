@@ -1,28 +1,43 @@
-"""The whole search, from a trace to the advice for each dispatch."""
+"""The whole search, from a trace to the advice for each dispatch.
+
+Everything is chosen on a sample of the dispatches, with the tensors on drawn pages. What was chosen
+is then simulated on the whole trace as it was given, and those runs are the ones reported.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from numaloc._core.placement import EVERYWHERE
-from numaloc.advice import emit, results
+from numaloc.advice import results
+from numaloc.advice.changes import Changes, find_changes
 from numaloc.advice.co_schedule import Subject
-from numaloc.advice.finer_pages import Finer, find_finer_pages, mixed_operands
-from numaloc.advice.full import find_full
-from numaloc.advice.remap import find_remaps
-from numaloc.advice.tiers import TierTrial, try_tiers
-from numaloc.advice.traffic import TrafficModel, past_l1
+from numaloc.advice.edits import Leeway
+from numaloc.advice.ensemble import Ensemble
+from numaloc.advice.finer_pages import find_finer_pages
+from numaloc.advice.full import Pinning, find_full
+from numaloc.advice.outcome import Noise, Outcome
+from numaloc.advice.remap import TIE, Choice, find_remaps, remapped_schedules
+from numaloc.advice.sample import Sample, only
+from numaloc.advice.tiers import try_tiers
 from numaloc.advice.trials import Trial, Trials
-from numaloc.cost.simulation.options import SimulationOptions
-from numaloc.policies.plan import Plan, Schedule
-from numaloc.policies.survey import DispatchSurvey, Pages, Survey
-from numaloc.trace.remaps import Remap
+from numaloc.cost.noise import Setting, spread
+from numaloc.policies.plan import Plan
+from numaloc.trace.model import Trace
+
+# Edits are tried on this many kinds of dispatch, if they take this share of the time.
+_MAX_EDITED = 8
+_EDITED_SHARE = 0.02
+# What a dispatch leaves in the caches can still serve this many later ones.
+_FOLLOWERS = 4
+# New hardware has to gain this much over what can be done today.
+_AT_STAKE = 0.02
 
 
 class Findings(NamedTuple):
-    """`plan` is the full one. `runs` counts the times that the trace was simulated."""
+    """`plan` is the full one. `runs` counts simulations, of the trace or of a part of it.
+
+    `is_blind` says that the source could not show all the ways in which workgroups communicate.
+    """
 
     dispatches: tuple[results.DispatchAdvice, ...]
     total: results.Totals
@@ -30,143 +45,134 @@ class Findings(NamedTuple):
     footprint_bytes: int
     replicated_bytes: int
     runs: int
+    unsearched: int
+    is_blind: bool
 
 
-def search(
-    survey: Survey, given: Plan, options: SimulationOptions, page_bytes: int, budget: float
-) -> Findings:
-    """`given` is the baseline, and the full plan places pages of `page_bytes`."""
-    trials = Trials(survey, options)
-    (baseline,) = trials.run([given], with_ideal=True)
-    trials.survey = survey = replace(survey, weights=list(map(past_l1, baseline.simulations)))
-    survey.check_page_count(min(page_bytes, survey.machine.interleave_bytes))
-    models = [TrafficModel(surveyed) for surveyed in survey.dispatches]
-    remaps, remapped = find_remaps(trials, models, baseline)
+def search(whole: Setting, page_bytes: int, budget: float, threads: int | None) -> Findings:
+    """The setting's plan is the baseline, and the full plan places pages of `page_bytes`."""
+    sample, given = Sample.of(whole, threads), Trials(whole, threads)
+    ensemble = Ensemble(_searching(sample.setting(whole)), threads, sample.counts)
+    first = ensemble.first
+    first.survey.check_page_count(min(page_bytes, whole.machine.interleave_bytes))
+
+    proposed = find_remaps(ensemble, sample.groups)
+    choices, baseline, remapped, noises = _confirmed(proposed, sample, ensemble, given)
+    start = ensemble.run(remapped_schedules(choices, first.setting.plan.schedules))[0]
     subjects = [
-        Subject(model, remap, (before, after) if remap.steps else (before,))
-        for model, remap, before, after in zip(
-            models, remaps, given.schedules, remapped.plan.schedules, strict=True
-        )
+        Subject(each.model, each.remap, (own, *filter(None, [each.schedule])), each.communication)
+        for each, own in zip(choices, first.setting.plan.schedules, strict=True)
     ]
-    found = find_full(trials, subjects, baseline, remapped, page_bytes, budget)
-    finer = find_finer_pages(trials, subjects, baseline, found, page_bytes, budget)
-    tiers = [] if finer else try_tiers(trials, baseline, found.chosen, page_bytes)
-    remapped, full = trials.run([remapped.plan, found.chosen.plan], with_ideal=True)
+    noise = max(spread(trial.cost for trial in each.draws) for each in noises)
+    found = find_full(first, subjects, start, page_bytes, budget, noise)
+    finer = find_finer_pages(first, subjects, found, page_bytes, budget)
 
-    outcome = _Outcome(
-        survey.dispatches, page_bytes, remaps, baseline, remapped, full, found.slower, finer, tiers
-    )
-    indices = range(len(survey.dispatches))
-    copied = np.unique(np.concatenate([np.empty(0, np.uint64), *map(outcome.copied, indices)]))
-    return Findings(
-        tuple(map(outcome.advice, indices)),
-        results.Totals(baseline.total, remapped.total, full.total),
-        full.plan,
-        survey.footprint_bytes,
-        outcome.copies_bytes(len(copied)),
-        trials.runs,
-    )
-
-
-class _Outcome(NamedTuple):
-    """The chosen runs of the whole trace. Its methods take the index of a dispatch."""
-
-    dispatches: Sequence[DispatchSurvey]
-    page_bytes: int
-    remaps: Sequence[Remap]
-    baseline: Trial
-    remapped: Trial
-    full: Trial
-    slower: Trial | None
-    finer: Finer | None
-    tiers: Sequence[TierTrial]
-
-    def advice(self, at: int) -> results.DispatchAdvice:
-        surveyed = self.dispatches[at]
-        dispatch, counts = surveyed.dispatch, _per_die(surveyed, self.baseline.plan.schedules[at])
-        baseline = results.Baseline(self.baseline.simulations[at], counts)
-        return results.DispatchAdvice(
-            dispatch.id, dispatch.kernel, dispatch.grid, baseline, self._remap(at), self._full(at)
-        )
-
-    def copied(self, at: int) -> Pages:
-        pages = self.dispatches[at].page_graph(self.page_bytes).pages
-        homes = self.full.plan.placement.page_homes(pages, self.page_bytes)
-        return np.compress(homes == EVERYWHERE, pages)
-
-    def copies_bytes(self, pages: int) -> int:
-        return pages * self.page_bytes * (self.full.plan.placement.partitions - 1)
-
-    def _remap(self, at: int) -> results.RemapAdvice:
-        surveyed, remap, after = self.dispatches[at], self.remaps[at], self.remapped.simulations[at]
-        target = remap, surveyed.machine.dies, surveyed.dispatch.grid
-        return results.RemapAdvice(
-            simulation=after,
-            helps=bool(remap.steps),
-            description=str(remap),
-            speedup=results.speedup(self.baseline.simulations[at], after),
-            python=emit.python_source(*target),
-            triton=emit.triton_source(*target),
-            hip=emit.hip_source(*target),
-        )
-
-    def _full(self, at: int) -> results.FullAdvice:
-        surveyed, schedule = self.dispatches[at], self.full.plan.schedules[at]
-        before, after = self.baseline.simulations[at], self.full.simulations[at]
-        names = [each.name for each in surveyed.dispatch.operands]
-        replicas = self._replicas(at)
-        tiers = (
-            results.Tier(
-                tier.name,
-                tuple(name for name in names if name in tier.operands),
-                tier.trial.simulations[at],
-                results.remote_removed(before, tier.trial.simulations[at]),
-            )
-            for tier in self.tiers
-        )
-        return results.FullAdvice(
-            simulation=after,
-            schedule=schedule.name,
-            placement=self.full.plan.placement.name,
-            replicated_bytes=sum(each.replicated_bytes for each in replicas),
-            replicas=replicas,
-            workgroups_per_die=_per_die(surveyed, schedule),
-            records_per_die=_per_die(surveyed, schedule, weigh=True),
-            speedup=results.speedup(before, after),
-            remote_removed=results.remote_removed(before, after),
-            gap_closed=results.gap_closed(before, after),
-            tiers=tuple(tiers),
-            finer_pages=self._finer_pages(at),
-            slower_plan=self.slower.simulations[at] if self.slower else None,
-        )
-
-    def _replicas(self, at: int) -> tuple[results.Replica, ...]:
-        """A page that holds several operands counts for the first."""
-        operands = self.dispatches[at].dispatch.operands
-        ends = np.array([each.end for each in operands], np.uint64)
-        owners = np.searchsorted(ends, self.copied(at) * np.uint64(self.page_bytes), "right")
-        return tuple(
-            results.Replica(operand.name, self.copies_bytes(count))
-            for operand, count in zip(operands, np.bincount(owners).tolist(), strict=False)
-            if count
-        )
-
-    def _finer_pages(self, at: int) -> results.FinerPages | None:
-        if self.finer is None:
+    def on_the_trace(pinning: Pinning | None, with_references: bool = False) -> Trial | None:
+        if pinning is None:
             return None
-        surveyed, trial = self.dispatches[at], self.finer.trial
-        fine = trial.simulations[at]
-        if fine.remote_bytes >= self.full.simulations[at].remote_bytes:
-            return None  # the size was chosen for the whole trace
-        return results.FinerPages(
-            self.finer.page_bytes,
-            fine,
-            results.remote_removed(self.baseline.simulations[at], fine),
-            _per_die(surveyed, trial.plan.schedules[at]),
-            mixed_operands(surveyed, self.baseline.simulations[at], self.page_bytes),
+        schedules = sample.spread(pinning.trial.plan.schedules, remapped.plan.schedules)
+        plan = pinning.plan_for(given.survey, schedules, budget)
+        return given.run([plan], with_references=with_references)[0]
+
+    full = on_the_trace(found.chosen, with_references=True) or remapped
+    most = max(baseline.cost, remapped.cost) * (1 + noise)
+    slower = on_the_trace(found.slower)
+    if full.cost > most:
+        full, slower = remapped, slower or full
+    hopes = [each.trial for each in (found.chosen if full is not remapped else None, finer) if each]
+    at_stake = [
+        any(
+            start.costs[place] > each.costs[place] * (1 + max(noises[0].of(place), _AT_STAKE))
+            for each in hopes
         )
+        for place in range(len(choices))
+    ]
+    changes = _changes(sample, ensemble, given, choices)
+    outcome = Outcome(
+        given.survey,
+        sample,
+        page_bytes,
+        choices,
+        changes,
+        at_stake,
+        noises,
+        baseline,
+        remapped,
+        full,
+        slower,
+        (finer.page_bytes, fine) if finer and (fine := on_the_trace(finer)) else None,
+        [] if finer else try_tiers(given, baseline, full, page_bytes),
+    )
+    return Findings(
+        outcome.advice(),
+        outcome.totals(),
+        full.plan,
+        given.survey.footprint_bytes,
+        outcome.replicated_bytes(),
+        given.runs + ensemble.runs + sum(each.runs for each in changes.values()),
+        sample.places.count(None),
+        not all(each.communication.is_complete for each in choices),
+    )
 
 
-def _per_die(surveyed: DispatchSurvey, schedule: Schedule, weigh: bool = False) -> tuple[int, ...]:
-    counts = np.bincount(schedule.dies, surveyed.work if weigh else None, surveyed.machine.dies)
-    return tuple(counts.astype(np.int64).tolist())
+def _searching(setting: Setting) -> Setting:
+    fast = setting.options.fast or not setting.options.counts_only
+    return setting._replace(options=replace(setting.options, fast=fast))
+
+
+def _confirmed(
+    choices: Sequence[Choice], sample: Sample, ensemble: Ensemble, given: Trials
+) -> tuple[Sequence[Choice], Trial, Trial, tuple[Noise, Noise]]:
+    """Withdraws the remaps that lose time on the whole trace, beyond the noise.
+
+    Gives those that are left, the runs without and with them, and the noise of each run.
+    """
+    plan, nothing = given.setting.plan, [None] * len(sample.places)
+    while True:
+        schedules = remapped_schedules(sample.spread(choices, nothing), plan.schedules)
+        plans = [plan, replace(plan, schedules=schedules)]
+        before, after = given.run(plans, with_references=True)
+        drawn = ensemble.run(remapped_schedules(choices, ensemble.setting.plan.schedules))
+        noises = Noise(ensemble.baselines, before, sample), Noise(drawn, after, sample)
+        losses = dict.fromkeys(choices, 0.0)
+        for place, old, new in zip(sample.places, before.costs, after.costs, strict=True):
+            if place is not None and choices[place].schedule:
+                noise = max(TIE, *(each.with_given(place) for each in noises))
+                losses[choices[place]] += new - old * (1 + noise)
+        if not any(loss > 0 for loss in losses.values()):
+            return choices, before, after, noises
+        kept = {each: each.without_remap() if loss > 0 else each for each, loss in losses.items()}
+        choices = [kept[each] for each in choices]
+
+
+def _changes(
+    sample: Sample, ensemble: Ensemble, given: Trials, choices: Sequence[Choice]
+) -> dict[int, Changes]:
+    """By the kind of dispatch. Each is simulated alone, since a layout would reach the others."""
+    whole, costs = given.setting, ensemble.first.baseline.costs
+    if whole.options.counts_only or whole.options.first or not whole.plan.placement.is_one_rule:
+        return {}
+    times = {group[0]: sum(costs[place] for place in group) for group in sample.groups}
+    found = {}
+    for place in sorted(times, key=lambda place: -times[place])[:_MAX_EDITED]:
+        at, talk = sample.kept[place], choices[place].communication
+        if times[place] < _EDITED_SHARE * sum(costs) or not whole.trace.dispatches[at].workgroups:
+            continue
+        leeway = Leeway(not (talk.reliance or talk.one_die), _handed_on(whole.trace, at))
+        if len(sample.places) == 1:
+            found[at] = find_changes(ensemble, given, leeway)
+            continue
+        alone = only(whole, [at])
+        draws, exact = Ensemble(_searching(alone), given.threads), Trials(alone, given.threads)
+        changes = find_changes(draws, exact, leeway)
+        found[at] = changes._replace(runs=changes.runs + draws.runs + exact.runs)
+    return found
+
+
+def _handed_on(trace: Trace, at: int) -> frozenset[str]:
+    later = [each for d in trace.dispatches[at + 1 : at + 1 + _FOLLOWERS] for each in d.operands]
+    return frozenset(
+        own.name
+        for own in trace.dispatches[at].operands
+        if any(each.base < own.end and own.base < each.end for each in later)
+    )

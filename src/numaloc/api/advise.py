@@ -6,6 +6,7 @@ from numaloc.advice.results import DispatchAdvice, Totals
 from numaloc.advice.search import search
 from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
+from numaloc.cost.noise import Setting
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
@@ -62,18 +63,20 @@ def advise(
     placement: PlacementSpec = None,
     layout: LayoutSpec = None,
     counts_only: bool = False,
+    fast: bool = False,
     first: int | None = None,
     flops: float | None = None,
     cycles_per_access: float | None = None,
     threads: int | None = None,
 ) -> Advice:
-    """Find the best workgroup remap, and the best schedule, pinning and replication together.
+    """Find a safe remap and other edits that help today, and a plan for future hardware.
 
     `replicate_budget` caps the extra copies, as a share of the trace's footprint. The full plan
     places pages of `page_bytes`, by default the machine's interleave. `schedule` and `placement`
-    set the baseline; they and the other arguments are as for `simulate`.
+    set the baseline; they and the other arguments are as for `simulate`. The search always skips
+    steady stretches, and with `fast` so do the runs that confirm it.
     """
-    options = SimulationOptions(counts_only, first, True, flops, cycles_per_access)
+    options = SimulationOptions(counts_only, first, True, flops, cycles_per_access, fast)
     try:
         budget = parse_share(replicate_budget)
     except InputError as error:
@@ -83,8 +86,8 @@ def advise(
     given, model = trace_and_machine(source, machine, threads)
     page = asked_page or model.interleave_bytes
     trace = with_layouts(with_operands(given, threads), layouts, threads)
-    survey = Survey(trace, model, threads)
-    found = search(survey, plan_for(survey, schedule, placement), options, page, budget)
+    plan = plan_for(Survey(trace, model, threads), schedule, placement)
+    found = search(Setting(trace, model, plan, options), page, budget, threads)
 
     warnings = [
         f"dispatch {each.id} launches over {MAX_REMAPPED_WORKGROUPS:,} workgroups, "
@@ -95,10 +98,22 @@ def advise(
     notes = list(assumptions(trace, model, options))
     if first is not None and any(first < each.workgroups for each in trace.dispatches):
         notes.append("Each order starts with other workgroups, so the runs differ in their work.")
-    notes.append("The full plan's pages and copies are in place beforehand, at no cost in time.")
+    if found.is_blind:
+        notes.append(
+            "The trace cannot show that a workgroup waits for others, or an atomic's scope. Only "
+            "its addresses were checked for communication."
+        )
+    if len(trace.dispatches) > 1 and any(each.changes for each in found.dispatches):
+        notes.append("Each edit was simulated on its dispatch alone, starting from empty caches.")
+    if found.unsearched:
+        notes.append(f"Of the smallest dispatches, {found.unsearched:,} were not searched.")
+    if any(each.full.helps for each in found.dispatches):
+        notes.append(
+            "The full plan's pages and copies are in place beforehand, at no cost in time."
+        )
     return Advice(
         machine=model.name,
-        warnings=(*trace.warnings, *warnings),
+        warnings=(*trace.warnings, *plan.warnings, *warnings),
         assumptions=tuple(notes),
         page_bytes=page,
         footprint_bytes=found.footprint_bytes,

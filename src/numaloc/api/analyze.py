@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.capacity import Capacity, fit, joint_working_set
 from numaloc.cost.explanation import explain
+from numaloc.cost.occupancy import measure_occupancy
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
 from numaloc.cost.verdict import inference_notes, store_warnings, verdict
@@ -24,6 +26,7 @@ from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
 from numaloc.sharing.results import DispatchSharing
 from numaloc.trace.model import Dispatch, Trace
+from numaloc.trace.repeats import once_each, originals
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Analysis(Result):
     _machine: Machine = field(repr=False, compare=False)
     _plan: Plan = field(repr=False, compare=False)
     _rule: ChunkRule = field(repr=False, compare=False)
+    _options: SimulationOptions = field(repr=False, compare=False)
 
     def failures(self, condition: str) -> list[str]:
         """A sentence for each dispatch that meets a condition such as `"slowdown>1.3"`."""
@@ -102,12 +106,15 @@ def analyze(
 
     dies = [each.dies for each in plan.schedules]
     shared = SharingAnalyser(trace, model, plan.placement.native(), dies, rule, threads).run()
+    firsts = (trace.dispatches[at] for at in originals(trace.dispatches))
+    occupancies = once_each(partial(measure_occupancy, machine=model), firsts)
     dispatches = [
         DispatchAnalysis(
             **vars(_in_given_order(each, original)),
             capacity=fit(sum(operand.touched_bytes for operand in each.operands), model),
+            occupancy=occupancy,
         )
-        for each, original in zip(shared, given.dispatches, strict=True)
+        for each, original, occupancy in zip(shared, given.dispatches, occupancies, strict=True)
     ]
     notes = inference_notes(trace)
     if simulate:
@@ -119,7 +126,9 @@ def analyze(
     uses = ((x.start, x.end, x.touched_bytes) for each in dispatches for x in each.operands)
     capacity = fit(joint_working_set(uses), model)
     warnings = (*trace.warnings, *plan.warnings, *store_warnings(finished))
-    return Analysis(model.name, warnings, notes, capacity, finished, trace, model, plan, rule)
+    return Analysis(
+        model.name, warnings, notes, capacity, finished, trace, model, plan, rule, options
+    )
 
 
 def _in_given_order(dispatch: DispatchSharing, original: Dispatch) -> DispatchSharing:

@@ -1,27 +1,42 @@
 """Two runs side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from numaloc.advice.devices import DividedChip, Division, describe_divisions
 from numaloc.api.analyze import Analysis, analyze
 from numaloc.api.inputs import Source
 from numaloc.api.result import Result
 from numaloc.cost.comparison import (
+    Change,
     Difference,
     Pair,
     Side,
     comparison_verdict,
     difference,
+    is_notable,
     pair_dispatches,
 )
+from numaloc.cost.noise import SEEDS, Gain, Setting
+from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.roofline import Demand, measure_roofline
+from numaloc.cost.simulation.results import Simulation
+from numaloc.cost.simulation.run import simulate_trace
 from numaloc.errors import InputError
-from numaloc.machines import MachineSpec
+from numaloc.machines import Machine, MachineSpec
 from numaloc.report.blocks import Report
 from numaloc.report.descriptions.comparison import describe_comparison
+
+# Past this ratio, runs that skip their steady stretches are exact enough to confirm a difference.
+_CLEAR_RATIO = 1.1
 
 
 @dataclass(frozen=True)
 class Comparison(Result):
-    """`total` sets all of A against all of B, and `pairs` do so dispatch by dispatch."""
+    """`total` sets all of A against all of B, and `pairs` do so dispatch by dispatch.
+
+    `noise` is that of the noisier side, where the times differ enough for it to matter.
+    `divisions` say how each kernel was divided, where one side is a chip of several devices.
+    """
 
     a: Side
     b: Side
@@ -30,6 +45,8 @@ class Comparison(Result):
     verdict: tuple[str, ...]
     total: Difference
     pairs: tuple[Pair, ...]
+    noise: float | None = None
+    divisions: tuple[Division, ...] = ()
 
     def _describe(self) -> Report:
         return describe_comparison(self.a, self.b, self.verdict, self.total, self.pairs)
@@ -47,7 +64,8 @@ def compare(
 
     A source is analysed on `machine`, by default the preset of its target. To give a side a
     machine, a policy or options of its own, pass what `analyze` returned for it. `labels` name the
-    sides; by default their sources do.
+    sides; by default their sources do. If only one side's machine is a part of a chip, as a CPX
+    device is, its work is divided among all those parts.
     """
     first, second = (
         side if isinstance(side, Analysis) else analyze(side, machine, threads=threads)
@@ -56,15 +74,66 @@ def compare(
     if any(each.simulation is None for each in first.dispatches + second.dispatches):
         raise InputError("compare needs simulated runs; analyze both without simulate=False")
     label_a, label_b = labels or (first._trace.source, second._trace.source)
-    total = difference(first.dispatches, second.dispatches)
+    differ = first._machine.devices != second._machine.devices
+    left, right = (_Run(each, threads, may_divide=differ) for each in (first, second))
+    total = difference(left.dispatches, right.dispatches)
+    drawn = _drawn(left, right, total.seconds) if is_notable(total.seconds) else None
+    speed, *traffic = comparison_verdict(total, drawn) or [""]
+    divided = [
+        sentence
+        for name, run in zip("AB", (left, right), strict=True)
+        if run.chip
+        for sentence in describe_divisions(name, run.devices, run.chip.divisions)
+    ]
     return Comparison(
-        a=Side(label_a, first.machine),
-        b=Side(label_b, second.machine),
+        a=Side(label_a, first.machine, left.devices),
+        b=Side(label_b, second.machine, right.devices),
         warnings=_merged(first.warnings, second.warnings),
         assumptions=_merged(first.assumptions, second.assumptions),
-        verdict=comparison_verdict(total),
+        verdict=tuple(filter(None, (speed, *divided, *traffic))),
         total=total,
-        pairs=pair_dispatches(first.dispatches, second.dispatches),
+        pairs=pair_dispatches(left.dispatches, right.dispatches),
+        noise=drawn.noise if drawn else None,
+        divisions=tuple(each for run in (left, right) if run.chip for each in run.chip.divisions),
+    )
+
+
+class _Run:
+    def __init__(self, analysis: Analysis, threads: int | None, *, may_divide: bool) -> None:
+        machine, self._threads = analysis._machine, threads
+        self._setting = Setting(analysis._trace, machine, analysis._plan, analysis._options)
+        self.devices = machine.devices if may_divide else 1
+        self.chip = DividedChip(self._setting, threads) if self.devices > 1 else None
+        self.dispatches = analysis.dispatches
+        if self.chip:
+            pairs = zip(analysis.dispatches, self.chip.simulate(self._setting), strict=True)
+            self.dispatches = tuple(_with_run(each, run, machine) for each, run in pairs)
+
+    def drawn_seconds(self, seed: int, *, fast: bool) -> float:
+        setting = self._setting.drawn(seed, self._threads)
+        if fast:
+            setting = setting._replace(options=replace(setting.options, fast=True))
+        runs = self.chip.simulate(setting) if self.chip else simulate_trace(*setting, self._threads)
+        return sum(each.seconds or 0 for each in runs)
+
+
+def _with_run(dispatch: DispatchAnalysis, run: Simulation, machine: Machine) -> DispatchAnalysis:
+    demands = {
+        each.name: Demand(
+            each.locality.requested_bytes, each.reads.unique_bytes, each.writes.unique_bytes
+        )
+        for each in dispatch.operands
+    }
+    flops = dispatch.roofline.flops if dispatch.roofline else None
+    return replace(
+        dispatch, simulation=run, roofline=measure_roofline(run, demands, flops, machine)
+    )
+
+
+def _drawn(left: _Run, right: _Run, seconds: Change) -> Gain:
+    fast = not 1 / _CLEAR_RATIO < (seconds.ratio or 1) < _CLEAR_RATIO
+    return Gain.of(
+        *([run.drawn_seconds(seed, fast=fast) for seed in SEEDS] for run in (left, right))
     )
 
 

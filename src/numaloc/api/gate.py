@@ -16,7 +16,8 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<=": operator.le,
 }
 _FRACTIONS = ("locality", "l1_hit_rate", "l2_hit_rate", "llc_hit_rate")
-_TIMED = ("slowdown", "cycles")
+_RATIOS = ("slowdown", "chiplet_cost")
+_TIMED = (*_RATIOS, "cycles")
 _STORES = ("racing_bytes", "unwritten_bytes")
 _SIZES = ("remote_bytes", *_STORES)
 _METRICS = (*_TIMED, *_SIZES, *_FRACTIONS)
@@ -84,7 +85,8 @@ class Condition:
         if simulation is None:
             return None
         if self.metric in _TIMED:
-            return simulation.slowdown if self.metric == "slowdown" else simulation.cycles
+            value: float | None = getattr(simulation, self.metric)
+            return value
         by_operand = {each.name: each for each in simulation.operands}
         traffic = by_operand[operand.name] if operand else simulation
         if self.metric == "remote_bytes":
@@ -102,7 +104,7 @@ def _threshold(metric: str, text: str) -> float:
     number = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?([%x]?)", text.lower())
     if number is None and metric in _SIZES:
         return parse_bytes(text)
-    unit = "%" if metric in _FRACTIONS else "x" if metric == "slowdown" else ""
+    unit = "%" if metric in _FRACTIONS else "x" if metric in _RATIOS else ""
     if number is None or number[2] not in ("", unit):
         raise InputError(f"{text!r} is not a value for {metric}; write a number such as 1.3 or 0.8")
     value = float(number[1]) / (100 if number[2] == "%" else 1)

@@ -133,6 +133,7 @@ def policy_options(command: Command) -> Command:
 
 sampling_options = _together(
     click.option("--counts-only", is_flag=True, help="Count hits and bytes, with no timing."),
+    click.option("--fast", is_flag=True, help="Skip steady stretches, and scale the rest."),
     click.option("--first", type=int, metavar="N", help="Simulate only the first N workgroups."),
 )
 compute_options = _together(
@@ -141,7 +142,6 @@ compute_options = _together(
 )
 simulation_options = _together(
     sampling_options,
-    click.option("--fast", is_flag=True, help="Skip steady stretches, and scale the rest."),
     click.option("--no-ideal", "ideal", flag_value=False, default=True, help="Skip the ideal run."),
     compute_options,
 )

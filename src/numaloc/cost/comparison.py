@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from numaloc.cost.noise import Gain
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.roofline import Flow, Roofline, level_label, ratio
 from numaloc.cost.simulation.results import Simulation, total
@@ -13,6 +14,7 @@ from numaloc.support.units import format_bytes, format_seconds, in_words
 
 _LEVELS = ("l1", "l2", "llc", "memory", "link")
 _NOTABLE_RATIO = 1.02
+_LEAST_GAIN = 0.01
 _NOTABLE_SHARE = 0.2
 _MAX_NAMED = 3
 
@@ -47,6 +49,7 @@ class Difference(Record):
     launches: Change
     seconds: Change
     slowdown: Change
+    chiplet_cost: Change
     flops: Change
     levels: Mapping[str, LevelChange]
     operands: Mapping[str, Mapping[str, Change]]
@@ -64,8 +67,11 @@ class Pair(Difference):
 
 @dataclass(frozen=True)
 class Side(Record):
+    """A side with several `devices` was run as the whole chip that they make up."""
+
     label: str
     machine: str
+    devices: int = field(default=1, repr=False)
 
 
 Dispatches = Sequence[DispatchAnalysis]
@@ -86,6 +92,7 @@ def difference(a: Dispatches, b: Dispatches) -> Difference:
         launches=Change(len(a), len(b)),
         seconds=Change(left.simulation.seconds, right.simulation.seconds),
         slowdown=Change(left.simulation.slowdown, right.simulation.slowdown),
+        chiplet_cost=Change(left.simulation.chiplet_cost, right.simulation.chiplet_cost),
         flops=Change(left.flops, right.flops),
         levels={level: level_change(level) for level in levels},
         operands={name: operand_changes(name) for name in left.operands | right.operands},
@@ -116,17 +123,33 @@ def pair_dispatches(a: Dispatches, b: Dispatches) -> tuple[Pair, ...]:
     return tuple(pairs)
 
 
-def comparison_verdict(change: Difference) -> tuple[str, ...]:
-    """Which run is faster, where their bytes differ, and which operands account for that."""
+def is_notable(seconds: Change) -> bool:
+    """Whether the times differ by enough for their noise to matter."""
+    return bool(seconds.a and seconds.b) and _differs(seconds)
+
+
+def comparison_verdict(change: Difference, drawn: Gain | None) -> tuple[str, ...]:
+    """Which run is faster, where their bytes differ, and which operands account for that.
+
+    `drawn` sets the two times against each other over several draws, if they differ notably.
+    """
     sentences = []
     seconds = change.seconds
     if seconds.a and seconds.b:
-        speed = "takes about as long as A"
-        if _differs(seconds):
-            word = "faster" if seconds.b < seconds.a else "slower"
-            speed = f"is {_factor(seconds):.2f}x {word} than A"
+        speed, chance = "takes about as long as A", ""
+        if drawn:
+            is_faster = seconds.b < seconds.a
+            holds = drawn.is_faster if is_faster else drawn.is_slower
+            chance = f" The noise is {drawn.noise:.1%}."
+            if holds(_LEAST_GAIN) and _factor(seconds) > 1 + drawn.noise:
+                speed = f"is {_factor(seconds):.2f}x {'faster' if is_faster else 'slower'} than A"
+            else:
+                chance = (
+                    " That difference does not last when the tensors move to other pages; the "
+                    f"noise is {drawn.noise:.1%}."
+                )
         both = f"{format_seconds(seconds.b)} against {format_seconds(seconds.a)}"
-        sentences.append(f"B {speed}: {both}, simulated.")
+        sentences.append(f"B {speed}: {both}, simulated.{chance}")
     moved = {level: each.moved_bytes for level, each in change.levels.items()}
     shared = {level: each for level, each in moved.items() if None not in (each.a, each.b)}
     changed = {level: each for level, each in shared.items() if _differs(each)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numaloc.cost.capacity import Capacity
 from numaloc.cost.diagnosis import Diagnosis
 from numaloc.cost.misses import LevelMisses
+from numaloc.cost.occupancy import Occupancy
 from numaloc.cost.roofline import Roofline
 from numaloc.cost.simulation.results import Simulation
 from numaloc.sharing.results import DispatchSharing
@@ -17,6 +18,7 @@ class DispatchAnalysis(DispatchSharing):
     """A dispatch's sharing, and what that costs."""
 
     capacity: Capacity
+    occupancy: Occupancy
     simulation: Simulation | None = None
     roofline: Roofline | None = None
     misses: Mapping[str, LevelMisses] | None = None

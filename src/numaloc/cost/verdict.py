@@ -1,41 +1,56 @@
 """A dispatch's verdict in plain sentences: what crosses, what that costs, what would mend it."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
 
 from numaloc.cost.capacity import describe_spill
 from numaloc.cost.results import DispatchAnalysis
+from numaloc.cost.simulation.results import Simulation
 from numaloc.machines import Machine
 from numaloc.sharing.handoffs import Handoff
 from numaloc.sharing.stores import describe_fault
 from numaloc.support.units import format_bytes, format_seconds, in_words, plural
 from numaloc.trace.model import Trace
 
-if TYPE_CHECKING:
-    from numaloc.cost.simulation.results import Simulation
-
 _NEGLIGIBLE_SLOWDOWN = 1.02
+# Below this the tensors' pages alone can move the time as much.
+_SLOWDOWN_AT_STAKE = 1.05
 _MAJOR_SHARE = 0.8
+_NOTABLE_SHARE = 0.1
 _MAX_NAMED = 3
 _NOTABLE_REFETCH = 1.5
 
 
 def verdict(dispatch: DispatchAnalysis, machine: Machine) -> tuple[str, ...]:
-    """The sentences that `dispatch` has already follow the one on its cost."""
+    """Faults come first, then the cost, what can be done today, and what needs new hardware.
+
+    The sentences that `dispatch` has already follow the one on its cost.
+    """
     if not dispatch.operands:
         return ("It touches no global memory.",)
     handoffs = sorted(dispatch.handoffs, key=lambda each: -each.size_bytes)[:2]
     faulty = (each for each in dispatch.operands if each.stores.fault)
+    run = dispatch.simulation
     return (
         *(f"{describe_fault(each.name, each.stores)}." for each in faulty),
-        describe_cost(dispatch.simulation) if dispatch.simulation else _unsimulated(dispatch),
+        describe_cost(run, machine) if run else _unsimulated(dispatch),
+        *_refetching(dispatch, machine),
         *describe_spill(dispatch.capacity),
         *dispatch.verdict,
-        *_drivers(dispatch),
-        *_refetching(dispatch, machine),
+        *_occupancy(dispatch, machine),
         *map(_handoff, handoffs),
+        *(_drivers(dispatch) if is_placement_at_stake(dispatch) else ()),
     )
+
+
+def is_placement_at_stake(dispatch: DispatchAnalysis) -> bool:
+    """Whether pinning and copying pages could gain time, as far as is known."""
+    slowdown = dispatch.simulation and dispatch.simulation.slowdown
+    return not slowdown or slowdown >= _SLOWDOWN_AT_STAKE
+
+
+def has_private_l2s(machine: Machine) -> bool:
+    return machine.l2.side != "home" and machine.dies > 1
 
 
 def store_warnings(dispatches: Iterable[DispatchAnalysis]) -> tuple[str, ...]:
@@ -67,21 +82,26 @@ def inference_notes(trace: Trace) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def describe_cost(simulation: "Simulation") -> str:
+def describe_cost(simulation: Simulation, machine: Machine) -> str:
     crossing = f"{format_bytes(simulation.remote_bytes)} cross between partitions"
     if not simulation.remote_bytes:
         crossing = "Nothing crosses between partitions"
     if simulation.seconds is None:
         return f"{crossing} (counted, not timed)."
-    time = format_seconds(simulation.seconds)
-    if simulation.slowdown is None:
+    time, slowdown = format_seconds(simulation.seconds), simulation.slowdown
+    if slowdown is None:
         return f"{crossing}. Simulated time: {time}."
-    ideal_time = format_seconds(simulation.seconds / simulation.slowdown)
-    is_free = simulation.remote_bytes > 0 and simulation.slowdown < _NEGLIGIBLE_SLOWDOWN
+    if (cost := simulation.chiplet_cost) and has_private_l2s(machine):
+        return (
+            f"Simulated chiplet cost {cost:.2f}x: {time}, against "
+            f"{format_seconds(simulation.seconds / cost)} with one L2 for all dies and an ideal "
+            f"link. {crossing}, and the link alone gives a slowdown of {slowdown:.2f}x."
+        )
+    is_free = simulation.remote_bytes > 0 and slowdown < _NEGLIGIBLE_SLOWDOWN
     free = ", so the crossing costs next to nothing" * is_free
     return (
-        f"{crossing}. Simulated slowdown {simulation.slowdown:.2f}x: {time}, against "
-        f"{ideal_time} with an ideal link{free}."
+        f"{crossing}. Simulated slowdown {slowdown:.2f}x: {time}, against "
+        f"{format_seconds(simulation.seconds / slowdown)} with an ideal link{free}."
     )
 
 
@@ -108,29 +128,52 @@ def _drivers(dispatch: DispatchAnalysis) -> list[str]:
         by_remedy.setdefault(operand.remedy.explanation, []).append(operand.name)
     return [
         f"{in_words(names)} {'drive' if names[1:] else 'drives'} "
-        f"{sum(remote[name] for name in names) / total:.0%} of the remote bytes. Remedy: {remedy}."
+        f"{sum(remote[name] for name in names) / total:.0%} of the remote bytes. "
+        f"Remedy, which needs new hardware support: {remedy}."
         for remedy, names in by_remedy.items()
     ]
 
 
-def _refetching(dispatch: DispatchAnalysis, machine: Machine) -> list[str]:
+def _refetching(dispatch: DispatchAnalysis, machine: Machine) -> Iterator[str]:
     """Where each die has its own L2, the schedule decides how often bytes are fetched."""
-    simulation = dispatch.simulation
-    if not simulation or machine.l2.side != "requester":
-        return []
-    if simulation.workgroups < dispatch.workgroups:  # the footprint of those that ran is unknown
-        return []
-    fetched = {each.name: each.levels["l2"].fetched_bytes for each in simulation.operands}
-    shared = [each for each in dispatch.operands if each.subgroup_size > 1]
-    shared_bytes = sum(each.reads.unique_bytes for each in shared)
-    fetched_bytes = sum(fetched[each.name] for each in shared)
-    is_major = 2 * fetched_bytes > sum(fetched.values())
-    if not (is_major and fetched_bytes > _NOTABLE_REFETCH * shared_bytes > 0):
-        return []
-    return [
-        f"The dies' L2s fetch shared bytes {fetched_bytes / shared_bytes:.1f} times over. "
-        "`numaloc advise` looks for a workgroup order that fetches less."
+    run = dispatch.simulation
+    if not run or machine.l2.side != "requester":
+        return
+    if run.workgroups < dispatch.workgroups:  # the footprint of those that ran is unknown
+        return
+    fetched = {each.name: each.levels["l2"].fetched_bytes for each in run.operands}
+    shared = [
+        each
+        for each in sorted(dispatch.operands, key=lambda each: -fetched[each.name])[:_MAX_NAMED]
+        if each.dies_per_byte >= _NOTABLE_REFETCH
+        and fetched[each.name] >= _NOTABLE_SHARE * sum(fetched.values())
+        and fetched[each.name] > _NOTABLE_REFETCH * each.reads.unique_bytes > 0
     ]
+    if shared:
+        times = sum(fetched[o.name] for o in shared) / sum(o.reads.unique_bytes for o in shared)
+        names = in_words([f"{each.name} (by {each.dies_per_byte:.2g})" for each in shared])
+        yield (
+            f"Several dies fetch each byte of {names}, and their L2s fetch those bytes "
+            f"{times:.1f} times over. `numaloc advise` looks for a workgroup order that fetches "
+            "less."
+        )
+
+
+def _occupancy(dispatch: DispatchAnalysis, machine: Machine) -> Iterator[str]:
+    occupancy, run = dispatch.occupancy, dispatch.simulation
+    # More workgroups cannot help a dispatch that is mostly its launch.
+    is_long = run and run.cycles and run.cycles > 3 * machine.launch_cycles
+    if 2 * occupancy.busy_cus <= machine.cus and is_long:
+        yield (
+            f"Only {occupancy.busy_cus} of the {machine.cus} compute units get a workgroup. Launch "
+            "more workgroups, with smaller tiles or a split loop; `numaloc advise` simulates the "
+            "split."
+        )
+    if occupancy.spill_bytes_per_lane:
+        yield (
+            f"Each lane spills {occupancy.spill_bytes_per_lane:,} B of registers to memory. "
+            "Smaller tiles or more waves would avoid that."
+        )
 
 
 def _handoff(handoff: Handoff) -> str:

@@ -31,7 +31,15 @@ def _wrapped(value: Any) -> Any:
     return (value + _HALF & 2 * _HALF - 1) - _HALF
 
 
-class Int32(int):
+class _Integer:
+    def __divmod__(self: Any, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return other // self, other % self
+
+
+class Int32(_Integer, int):
     """With an operand that does not fit in 32 bits, the result does not wrap."""
 
     def _apply(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
@@ -45,7 +53,7 @@ class _DivergedError(Exception):
     """Some ids take a branch, and others do not."""
 
 
-class _Ids:
+class _Ids(_Integer):
     """Many ids at once. It can do less than an Int32, and raises where it cannot."""
 
     __array_ufunc__ = None
@@ -75,8 +83,6 @@ for _owner in (Int32, _Ids):
     _define(_owner, "neg", lambda a, _: -a)
     _define(_owner, "abs", lambda a, _: abs(a))
     _define(_owner, "invert", lambda a, _: ~a)
-    _owner.__divmod__ = lambda a, b: (a // b, a % b)  # type: ignore[union-attr]
-    _owner.__rdivmod__ = lambda a, b: (b // a, b % a)  # type: ignore[union-attr]
 for _name in ("lt", "le", "eq", "ne", "ge", "gt"):
     _define(_Ids, _name, getattr(operator, _name))
 

@@ -99,7 +99,7 @@ def _cover(results: Results, extents: Extents | None) -> Cover:
         raise InputError(
             f"the remap's results span {extents}, which is far too many tiles; give --extents"
         )
-    inside = ((results >= 0) & (results < extents)).all(axis=1)
+    inside = np.asarray(((results >= 0) & (results < extents)).all(axis=1))
     ids = np.where(inside, np.ravel_multi_index(tuple(results.T), extents, mode="clip"), -1)
     visits = np.bincount(ids[inside], minlength=math.prod(extents))
     if inside.all() and (visits == 1).all():

@@ -71,6 +71,15 @@ class Placement:
         regions = np.array([(0, 0, rule, page_shift(page_bytes))], core.REGION)
         return cls("interleave", partitions, regions, np.empty(0, np.uint8))
 
+    @property
+    def is_one_rule(self) -> bool:
+        """Whether it treats all addresses alike, and so holds for tensors wherever they lie."""
+        return len(self.regions) == 1 and self.regions["rule"][0] != Rule.TABLE
+
+    @property
+    def has_copies(self) -> bool:
+        return core.EVERYWHERE in self.homes or Rule.REPLICATED in self.regions["rule"]
+
     def native(self) -> core.Placement:
         return core.Placement(self.partitions, self.regions, self.homes)
 

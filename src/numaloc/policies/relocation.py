@@ -8,7 +8,7 @@ import numpy as np
 
 from numaloc._core import Progress, footprint
 from numaloc.machines import Machine
-from numaloc.policies.plan import Placement, Plan, Rule
+from numaloc.policies.plan import Placement, Plan
 from numaloc.policies.survey import MAX_PAGES
 from numaloc.support.progress import run_all
 from numaloc.trace.allocator import Allocator
@@ -82,10 +82,9 @@ class Draw:
 
     def plan(self, plan: Plan) -> Plan:
         """A plan for the trace as it was. A page that it placed by address keeps its home."""
-        placement, regions = plan.placement, plan.placement.regions
-        if len(regions) == 1 and regions["rule"][0] != Rule.TABLE:
+        if plan.placement.is_one_rule:
             return plan
-        return replace(plan, placement=self._followed(placement))
+        return replace(plan, placement=self._followed(plan.placement))
 
     def _followed(self, placement: Placement) -> Placement:
         page_bytes = min(1 << int(placement.regions["page_shift"].min()), _PAGE_BYTES)

@@ -1,5 +1,6 @@
 """What a placement policy is given: some tensors, and who requests their pages."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -88,11 +89,14 @@ class Scope:
 
     def _maps(self, page_bytes: int) -> Iterator[tuple[WeightedMap, int, NDArray[np.uint32]]]:
         self.survey.check_page_count(page_bytes)
-        for index, surveyed in enumerate(self.survey.dispatches):
-            partitions = self.schedules[index].partitions(self.machine.dies_per_partition)
+        # Repeats with one schedule count as their first, that many times over.
+        keys = list(zip(self.survey.dispatches, self.schedules, strict=True))
+        firsts = {key: index for index, key in reversed(list(enumerate(keys)))}
+        for (surveyed, schedule), count in Counter(keys).items():
+            partitions = schedule.partitions(self.machine.dies_per_partition)
             for access_map, weight in surveyed.weighted_maps:
                 if self.holds(access_map.operand):
-                    yield (access_map, weight), index, partitions
+                    yield (access_map, weight * count), firsts[surveyed, schedule], partitions
 
 
 def earliest(touches: FirstTouches) -> FirstTouches:

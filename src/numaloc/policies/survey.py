@@ -14,7 +14,7 @@ from numaloc._core.placement import EVERYWHERE
 from numaloc.errors import LimitError
 from numaloc.machines import Machine
 from numaloc.policies.hypergraph import Amounts, Hypergraph, WeightedMap
-from numaloc.policies.plan import Placement, Rule
+from numaloc.policies.plan import Placement
 from numaloc.sharing.maps import AccessMap, map_operands
 from numaloc.support.units import format_bytes
 from numaloc.trace.model import Dispatch, Trace
@@ -135,6 +135,10 @@ class Survey:
         maps = (each for surveyed in self.distinct for each in surveyed.maps)
         return [each for each in maps if each.workgroup_extents()["written_bytes"].any()]
 
+    def touched_pages(self, page_bytes: int) -> Pages:
+        found = (each.pages(page_bytes) for surveyed in self.distinct for each in surveyed.maps)
+        return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+
     def written_pages(self, page_bytes: int) -> Pages:
         """Ascending, with repeats."""
         found = [np.empty(0, np.uint64)]
@@ -145,10 +149,9 @@ class Survey:
 
     def first_written_replica(self, placement: Placement) -> int | None:
         """The address of a page that is both replicated and written, if there is one."""
-        regions = placement.regions
-        if EVERYWHERE not in placement.homes and Rule.REPLICATED not in regions["rule"]:
+        if not placement.has_copies:
             return None
-        page_bytes = 1 << int(regions["page_shift"].min())
+        page_bytes = 1 << int(placement.regions["page_shift"].min())
         pages = self.written_pages(page_bytes)
         clashes = pages[placement.page_homes(pages, page_bytes) == EVERYWHERE]
         return int(clashes[0]) * page_bytes if len(clashes) else None

@@ -11,6 +11,7 @@ from numaloc._core import footprint
 from numaloc.sharing.maps import AccessMap, map_sites
 from numaloc.sharing.sites import Mask, Sites
 from numaloc.sharing.stores import describe_fault, find_stores
+from numaloc.support.units import in_words
 from numaloc.trace.instructions import Known
 from numaloc.trace.model import Dispatch
 
@@ -39,12 +40,38 @@ class Communication:
     """`reliance` says why no other order can be shown to be safe, if none can.
 
     `one_die` are the maps of atomics of unknown scope whose sharers run on one die, and may have
-    to. `is_complete` is false where the source, like a log, cannot show waits and scopes.
+    to; one is at `place`. `is_complete` is false where the source, like a log, cannot show waits
+    and scopes.
     """
 
     reliance: str | None = None
     one_die: tuple[AccessMap, ...] = ()
+    place: str = ""
     is_complete: bool = True
+
+    @property
+    def doubt(self) -> str:
+        """Why an order that parts the sharers of `one_die` is not offered."""
+        names = in_words([each.operand.name for each in self.one_die])
+        return (
+            f"the workgroups that update the same bytes of {names} atomically ({self.place}) run "
+            "on one die, and the trace does not show whether those atomics have device scope; "
+            "the orders that promise a gain would part them"
+        )
+
+    @property
+    def caution(self) -> str | None:
+        """What the user has to check before a remap is safe."""
+        if self.is_complete:
+            return None
+        kept = " It keeps the sharers of each atomic on one die, for this grid." * bool(
+            self.one_die
+        )
+        return (
+            "This trace does not show whether the kernel waits for other workgroups, or the scope "
+            "of its atomics. No workgroup in it reads what another wrote, but check both before "
+            f"you use the remap.{kept}"
+        )
 
     def allows(self, dies: Dies) -> bool:
         """Whether the workgroups may be moved, each to its die."""
@@ -68,22 +95,29 @@ def find_communication(dispatch: Dispatch, maps: Sequence[AccessMap], dies: Dies
             f"{sites.place(int(sites.polls.argmax()))} waits for a value that others write, so "
             "another order could hang the kernel"
         )
-    one_die = []
-    for access in maps:
-        sharing = access.sharing()
-        if sharing.kind == "private" or not sharing.writes.unique_bytes:
-            continue
-        for rule in _rules(sites):
+    shared = {
+        access: sharing.writes
+        for access in maps
+        if (sharing := access.sharing()).kind != "private" and sharing.writes.unique_bytes
+    }
+    for rule in _rules(sites) if shared else ():
+        for access in shared:
             if found := _meeting(access, sites, rule):
                 return Communication(found)
-        if (stores := find_stores(access, sharing.writes)).fault:
+    one_die, place = [], ""
+    for access, writes in shared.items():
+        if (stores := find_stores(access, writes)).fault:
             return Communication(describe_fault(access.operand.name, stores))
         unknown = sites.unknown_atomics
         atomics = map_sites(dispatch, access.operand, unknown, unknown, access.progress)
-        is_shared = atomics.native.first_conflict(False, access.progress) is not None
-        if is_shared and _shares_a_die(atomics, dies):
+        byte = atomics.native.first_conflict(False, access.progress)
+        if byte is not None and _shares_a_die(atomics, dies):
             one_die.append(atomics)
-    return Communication(None, tuple(one_die), not (sites.rows["polled"] == Known.UNKNOWN).any())
+            met = footprint.touchers_of(dispatch.program, byte, access.progress)["site"]
+            place = sites.place(met[unknown[met]][0])
+    is_described = dispatch.origin in ("workload", "modelled")  # so the trace is all there is
+    is_complete = is_described or not (sites.rows["polled"] == Known.UNKNOWN).any()
+    return Communication(None, tuple(one_die), place, is_complete)
 
 
 def _rules(sites: Sites) -> Iterator[_Rule]:

@@ -30,6 +30,9 @@ class Handoff(Record):
     same_partition: float | None = None
 
 
+HandedOver = tuple[AccessMap, footprint.Handoff]
+
+
 class Exchange:
     """An operand's side of the hand-offs, which any thread can prepare."""
 
@@ -45,7 +48,7 @@ class WriteHistory:
         self._native = footprint.WriteHistory()
         self._dispatches = 0
 
-    def advance(self, operands: Sequence[Exchange]) -> list[tuple[AccessMap, footprint.Handoff]]:
+    def advance(self, operands: Sequence[Exchange]) -> list[HandedOver]:
         """What each operand of the next dispatch reads from earlier ones.
 
         `producer_dispatch` is an index in the trace, and `workgroup_pairs(limit)` gives the

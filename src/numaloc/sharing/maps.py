@@ -17,6 +17,8 @@ from numaloc.trace.model import Dispatch, Operand, Operation
 
 Extent = Literal["width", "stride"]
 
+# A smaller dispatch is mapped in less time than threads take to start.
+_THREADED_RECORDS = 4096
 _PINNED_PAGE_BYTES = tuple(1 << shift for shift in range(footprint.MIN_PAGE_SHIFT, 64))
 
 
@@ -106,6 +108,9 @@ class AccessMap:
         )
         return PageDemand(pages, requested.reshape(-1, groups), written.view(np.bool_))
 
+    def pages(self, page_bytes: int) -> NDArray[np.uint64]:
+        return self.page_demand(np.zeros(self.dispatch.workgroups), 1, page_bytes).pages
+
     def first_toucher(self, rank_of_workgroup: ArrayLike, page_bytes: int) -> NDArray[np.void]:
         """Each touched `page`, with the `workgroup` of least rank that touches it."""
         shift = page_bytes.bit_length() - 1
@@ -179,6 +184,10 @@ def map_operands(
     dispatch: Dispatch, threads: int | None = None, rule: ChunkRule | None = None
 ) -> tuple[AccessMap, ...]:
     """A map for each of `dispatch.operands`."""
+    if dispatch.records < _THREADED_RECORDS:
+        progress = Progress()
+        mapper = operand_mapper(dispatch, progress, rule)
+        return tuple(mapper(index, progress) for index in range(len(dispatch.operands)))
     label = "Mapping operands"
     (mapper,) = run_all(lambda each, at: operand_mapper(each, at, rule), [dispatch], label=label)
     return tuple(run_all(mapper, range(len(dispatch.operands)), label=label, threads=threads))

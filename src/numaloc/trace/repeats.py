@@ -1,10 +1,12 @@
 """When two dispatches are the same. A serving trace repeats a few of them thousands of times."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
 from numaloc._core.trace import Program
 from numaloc.trace.model import Dispatch
+
+Made = TypeVar("Made")
 
 _SAMPLED_OPS = 16
 
@@ -31,6 +33,14 @@ def originals(dispatches: Sequence[Dispatch], *alongside: Iterable[Hashable]) ->
     )
     first: dict[Hashable, int] = {}
     return [first.setdefault(key, at) for at, key in enumerate(zip(keys, *alongside, strict=True))]
+
+
+def once_each(function: Callable[..., Made], *columns: Iterable[Any]) -> tuple[Made, ...]:
+    """`map`, but repeats, which hold the very same objects, share one call."""
+    rows = list(zip(*columns, strict=True))
+    keys = [tuple(map(id, row)) for row in rows]
+    made = {key: function(*row) for key, row in dict(zip(keys, rows, strict=True)).items()}
+    return tuple(made[key] for key in keys)
 
 
 class Sized(Protocol):

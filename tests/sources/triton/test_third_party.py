@@ -31,8 +31,10 @@ def test_both_routes_give_the_same_footprints(name):
 
 def check_no_race(trace):
     result = numaloc.analyze(trace, simulate=False)
-    assert result.warnings == ()
+    assert result.warnings == trace.warnings
     assert not any(o.stores.racing_bytes for each in result.dispatches for o in each.operands)
+    advice = numaloc.advise(trace, counts_only=True)
+    assert not any(each.remap.withheld for each in advice.dispatches)
 
 
 def test_mla_at_the_size_of_the_study():

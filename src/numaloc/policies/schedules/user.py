@@ -4,6 +4,7 @@ A third parameter with no default is given the machine's die count.
 """
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ def user_schedule(remap: UserFunction, surveyed: DispatchSurvey) -> Schedule:
                 f"{remap.name} returns several numbers, which were taken as row-major coordinates "
                 "of the kernel's linear id"
             )
-        order = "F" if is_grid else "C"
+        order: Literal["C", "F"] = "F" if is_grid else "C"
         return np.asarray(np.ravel_multi_index(tuple(found.results.T), found.extents, order=order))
 
     schedule = remapped(remap.name, surveyed.dispatch, surveyed.machine, work_ids)

@@ -8,7 +8,7 @@ import numpy as np
 from numaloc.cost.capacity import Capacity, describe_spill
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.results import Simulation, total
-from numaloc.cost.verdict import describe_cost
+from numaloc.cost.verdict import describe_cost, has_private_l2s, is_placement_at_stake
 from numaloc.machines import Machine
 from numaloc.policies.plan import Plan
 from numaloc.report.blocks import (
@@ -28,10 +28,22 @@ from numaloc.report.charts.maps import map_blocks
 from numaloc.report.charts.partitions import traffic_figure
 from numaloc.report.charts.shapes import NEUTRAL, Columns, Figure, bars
 from numaloc.report.descriptions.diagnosis import level_sections
+from numaloc.report.descriptions.simulation import speed
 from numaloc.report.dispatches import grouped, report_by_kind, shape_facts
-from numaloc.report.values import Cell, count, duration, list_ids, percent, short_name, size, times
+from numaloc.report.values import (
+    Cell,
+    count,
+    duration,
+    list_ids,
+    number,
+    percent,
+    short_name,
+    size,
+    times,
+)
 from numaloc.sharing.maps import ChunkRule
 from numaloc.sharing.results import OperandAnalysis
+from numaloc.support.units import plural
 from numaloc.trace import repeats
 from numaloc.trace.model import Trace
 
@@ -78,9 +90,10 @@ def describe_analysis(
         first = dispatches[kind[0]]
         if len(kind) > 1 and (slowdowns := _slowdowns([dispatches[at] for at in kind])):
             yield Text(f"Their slowdown is {slowdowns}. The rest describes dispatch {first.id}.")
-        yield Verdict(first.verdict, _tiles(first.simulation, [first]))
+        yield Verdict(first.verdict, _tiles(first.simulation, [first], machine))
         if not first.operands:
             return
+        yield Text(_pace(first))
         shown = _heaviest(first, _TERMINAL_OPERANDS)
         table = _operands(first, shown)
         # A terminal has no room for a column of types.
@@ -95,7 +108,7 @@ def describe_analysis(
         machine,
         [_cost(each) for each in dispatches],
         blocks=blocks,
-        overview=lambda: _overview(dispatches, capacity),
+        overview=lambda: _overview(dispatches, capacity, machine),
         facts=facts,
         variant=lambda at: _footprints(dispatches[at]),
     )
@@ -135,8 +148,26 @@ def _slowdowns(dispatches: Analyses) -> str | None:
     return " to ".join(dict.fromkeys(str(times(end(known))) for end in (min, max) if known)) or None
 
 
-def _tiles(run: Simulation | None, dispatches: Analyses) -> list[Tile]:
+def _flops(dispatches: Analyses) -> float:
+    return sum(each.roofline.flops or 0 for each in dispatches if each.roofline)
+
+
+def _pace(dispatch: DispatchAnalysis) -> str:
+    run, fit = dispatch.simulation, dispatch.occupancy
+    occupancy = (
+        f"Occupancy: {plural(fit.workgroups_per_cu, 'workgroup')} to a compute unit, in "
+        f"{percent(fit.wave_slots)} of its wave slots."
+    )
+    if not (run and run.seconds):
+        return occupancy
+    matrix = f"{speed(flops, run)}, and " if (flops := _flops([dispatch])) else ""
+    return f"Simulated speed: {matrix}{speed(None, run)} at the memory. {occupancy}"
+
+
+def _tiles(run: Simulation | None, dispatches: Analyses, machine: Machine) -> list[Tile]:
     tiles = []
+    if run and run.chiplet_cost and has_private_l2s(machine):
+        tiles.append(Tile("Chiplet cost", times(run.chiplet_cost), "against one die", True))
     if run and run.slowdown:
         tiles.append(Tile("Slowdown", times(run.slowdown), "against an ideal link", True))
     if run and run.seconds is not None:
@@ -151,7 +182,7 @@ def _tiles(run: Simulation | None, dispatches: Analyses) -> list[Tile]:
     return tiles
 
 
-def _overview(dispatches: Analyses, capacity: Capacity) -> Iterator[Block]:
+def _overview(dispatches: Analyses, capacity: Capacity, machine: Machine) -> Iterator[Block]:
     if not dispatches:
         yield Verdict(["The trace has no dispatch."])
         return
@@ -163,12 +194,12 @@ def _overview(dispatches: Analyses, capacity: Capacity) -> Iterator[Block]:
     runs = [_total(group) for group in kernels]
     whole = total(filter(None, runs)) if any(runs) else None
 
-    sentences = [describe_cost(whole)] if whole else []
+    sentences = [describe_cost(whole, machine)] if whole else []
     if len(kernels) > 1:
         what = "simulated time" if whole and whole.cycles else "requested bytes"
         sentences.append(f"{names[0]} accounts for {percent(shares[0])} of the {what}.")
     sentences += describe_spill(capacity, "The working set of all dispatches")
-    yield Verdict(sentences, _tiles(whole, dispatches))
+    yield Verdict(sentences, _tiles(whole, dispatches, machine))
 
     seconds = [
         Cell(duration(run.seconds).text, f"{run.cycles:,} cycles, {share:.1%} of all", share)
@@ -176,15 +207,21 @@ def _overview(dispatches: Analyses, capacity: Capacity) -> Iterator[Block]:
         else None
         for run, share in zip(runs, shares, strict=True)
     ]
+    private = has_private_l2s(machine)
     columns = [
         Column("kernel", names),
         Column("ids", [list_ids([each.id for each in group]) for group in kernels]),
         Column("launches", [len(group) for group in kernels], count),
         Column("requested", [_requested_bytes(group) for group in kernels], size, page_only=True),
-        Column("local", [_local_share(group) for group in kernels], percent),
+        Column("local", [_local_share(group) for group in kernels], percent, page_only=any(runs)),
         Column("remote", [run and run.remote_bytes for run in runs], size, page_only=True),
         Column("simulated time", seconds, duration),
-        Column("slowdown", [run and run.slowdown for run in runs], times),
+        Column("speed", list(map(speed, map(_flops, kernels), runs)), number, "Simulated"),
+        Column("occupancy", [max(g, key=_cost).occupancy.wave_slots for g in kernels], percent),
+        Column(
+            "chiplet cost", [run.chiplet_cost if run and private else None for run in runs], times
+        ),
+        Column("slowdown", [run and run.slowdown for run in runs], times, page_only=private),
     ]
     yield Table(columns, "lighter kernel", _MAX_LISTED_KERNELS, _MAX_LISTED_KERNELS)
 
@@ -243,8 +280,10 @@ def _operands(dispatch: DispatchAnalysis, heaviest: Sequence[OperandAnalysis]) -
             size,
             "Simulated bytes that cross between partitions, and their share",
         ),
-        Column("remedy", [Cell(each.remedy.summary, each.remedy.explanation) for each in rows]),
     ]
+    if is_placement_at_stake(dispatch):
+        remedies = [Cell(each.remedy.summary, each.remedy.explanation) for each in rows]
+        columns.append(Column("with new hardware", remedies, tip="The remedy for remote bytes"))
     return Table(columns, "lighter operand", _TERMINAL_OPERANDS, _PAGE_OPERANDS)
 
 

@@ -38,7 +38,10 @@ def describe_comparison(
         by_kernel = grouped(pairs, lambda each: (each.kernel_a, each.kernel_b))
         one_by_one = _kernels([each] for each in pairs)
         blocks.append(OnPage(lambda: [Section("Kernels", [_kernels(by_kernel)])], [one_by_one]))
-    facts = [f"A: {a.label} on {a.machine}", f"B: {b.label} on {b.machine}"]
+    facts = [
+        f"{name}: {side.label} on {f'{side.devices} x ' * (side.devices > 1)}{side.machine}"
+        for name, side in (("A", a), ("B", b))
+    ]
     names = (a.machine, b.machine) if a.label == b.label else (a.label, b.label)
     return Report("compare", _ARROW.join(names), facts, blocks)
 
@@ -81,6 +84,7 @@ def _totals(total: Difference) -> Table:
     figures: list[tuple[str, Format, dict[str, Change]]] = [
         ("launches", number, {"": total.launches}),
         ("simulated time", duration, {"": total.seconds}),
+        ("chiplet cost", times, {"": total.chiplet_cost}),
         ("slowdown", times, {"": total.slowdown}),
         ("bytes moved", size, {name: each.moved_bytes for name, each in levels.items()}),
         ("hit rate", _share, {name: each.hit_rate for name, each in levels.items()}),

@@ -7,7 +7,7 @@ from numaloc.cost.verdict import describe_cost
 from numaloc.machines import Machine
 from numaloc.report.blocks import Block, Column, Report, Table, Text
 from numaloc.report.dispatches import report_by_kind
-from numaloc.report.values import count, percent, short_name, size
+from numaloc.report.values import Cell, bandwidth, count, flop_rate, percent, short_name, size
 from numaloc.support.units import plural
 from numaloc.trace.model import Trace
 
@@ -22,14 +22,23 @@ def describe_simulation(
         trace,
         machine,
         [run_cost(each) for each in runs],
-        blocks=lambda kind: _counters(runs[kind[0]]),
-        overview=lambda: _counters(total),
+        blocks=lambda kind: _counters(runs[kind[0]], machine),
+        overview=lambda: _counters(total, machine),
         variant=lambda at: runs[at].line_requests,
     )
 
 
 def run_cost(run: Simulation) -> int:
     return run.cycles or run.line_requests
+
+
+def speed(flops: float | None, run: Simulation | None) -> Cell | None:
+    """FLOP/s where there is matrix work, and otherwise the bytes that memory moves."""
+    if not (run and run.seconds):
+        return None
+    if flops:
+        return flop_rate(flops / run.seconds)
+    return bandwidth(run.memory.moved_bytes / run.seconds)
 
 
 def hit_rate_columns(runs: Sequence[Simulation | OperandTraffic]) -> list[Column]:
@@ -39,8 +48,8 @@ def hit_rate_columns(runs: Sequence[Simulation | OperandTraffic]) -> list[Column
     ]
 
 
-def _counters(run: Simulation) -> Iterator[Block]:
-    yield Text(describe_cost(run))
+def _counters(run: Simulation, machine: Machine) -> Iterator[Block]:
+    yield Text(describe_cost(run, machine))
     cycles = "" if run.cycles is None else f"{run.cycles:,} cycles, "
     yield Text(
         f"{cycles}{plural(run.line_requests, 'line request')}; memory reads "
