@@ -139,3 +139,11 @@ def test_an_analysis_must_have_simulated():
     trace = launches("x")
     with pytest.raises(numaloc.InputError, match="simulate"):
         numaloc.compare(numaloc.analyze(trace, simulate=False), trace)
+
+
+def test_machine_files_of_one_name_are_told_apart(tmp_path):
+    for side in "ab":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "gpu.toml").write_text('extends = "mcm4"')
+    machines = [f"--machine-{side}={tmp_path / side / 'gpu.toml'}" for side in "ab"]
+    assert "b/gpu.toml" in run("workload:elementwise", "--set=n=64", *machines, "--json").stdout

@@ -108,3 +108,19 @@ def test_a_damaged_plan_names_the_file_and_the_cause(edit, message, tmp_path):
     path.write_text(json.dumps(content))
     with pytest.raises(numaloc.InputError, match=f"edited.json.*{message}"):
         plan_for(small_survey(), path, path)
+
+
+def test_a_plan_is_a_file_even_with_the_name_of_a_policy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trace = numaloc.workload("gqa-decode", seq_len=64)
+    advice = numaloc.advise(trace, "mcm4", counts_only=True)
+    advice.save_plan("interleave")
+    planned = advice.dispatches[0].full.simulation.remote_bytes
+    assert planned < advice.dispatches[0].baseline.simulation.remote_bytes
+    options = {"plan": "interleave", "counts_only": True}
+    assert numaloc.simulate(trace, "mcm4", **options).total.remote_bytes == planned
+    for result in (
+        numaloc.analyze(trace, "mcm4", **options).dispatches[0],
+        numaloc.advise(trace, "mcm4", **options).dispatches[0].baseline,
+    ):
+        assert result.simulation.remote_bytes == planned

@@ -43,7 +43,7 @@ class Advice(Result):
     _plan: tuple[Plan, Trace, Machine] = field(repr=False, compare=False)
 
     def save_plan(self, path: StrPath) -> None:
-        """Write the full plan as JSON, to be given as both `schedule` and `placement`."""
+        """Write the full plan as JSON, to be given as `plan`."""
         plan, trace, machine = self._plan
         plan_file.save_plan(plan, Survey(trace, machine), path)
 
@@ -61,6 +61,7 @@ def advise(
     page_bytes: int | str | None = None,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    plan: StrPath | None = None,
     layout: LayoutSpec = None,
     counts_only: bool = False,
     fast: bool = False,
@@ -72,9 +73,9 @@ def advise(
     """Find a safe remap and other edits that help today, and a plan for future hardware.
 
     `replicate_budget` caps the extra copies, as a share of the trace's footprint. The full plan
-    places pages of `page_bytes`, by default the machine's interleave. `schedule` and `placement`
-    set the baseline; they and the other arguments are as for `simulate`. The search always skips
-    steady stretches, and with `fast` so do the runs that confirm it.
+    places pages of `page_bytes`, by default the machine's interleave. `schedule`, `placement` and
+    `plan` set the baseline; they and the other arguments are as for `simulate`. The search always
+    skips steady stretches, and with `fast` so do the runs that confirm it.
     """
     options = SimulationOptions(counts_only, first, True, flops, cycles_per_access, fast)
     try:
@@ -86,8 +87,8 @@ def advise(
     given, model = trace_and_machine(source, machine, threads)
     page = asked_page or model.interleave_bytes
     trace = with_layouts(with_operands(given, threads), layouts, threads)
-    plan = plan_for(Survey(trace, model, threads), schedule, placement)
-    found = search(Setting(trace, model, plan, options), page, budget, threads)
+    policies = plan_for(Survey(trace, model, threads), schedule, placement, plan)
+    found = search(Setting(trace, model, policies, options), page, budget, threads)
 
     warnings = [
         f"dispatch {each.id} launches over {MAX_REMAPPED_WORKGROUPS:,} workgroups, "
@@ -113,7 +114,7 @@ def advise(
         )
     return Advice(
         machine=model.name,
-        warnings=(*trace.warnings, *plan.warnings, *warnings),
+        warnings=(*trace.warnings, *policies.warnings, *warnings),
         assumptions=tuple(notes),
         page_bytes=page,
         footprint_bytes=found.footprint_bytes,

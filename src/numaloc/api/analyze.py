@@ -25,6 +25,7 @@ from numaloc.sharing.dispatches import SharingAnalyser
 from numaloc.sharing.maps import ChunkRule, Extent
 from numaloc.sharing.operands import with_operands
 from numaloc.sharing.results import DispatchSharing
+from numaloc.support.files import StrPath
 from numaloc.trace.model import Dispatch, Trace
 from numaloc.trace.repeats import once_each, originals
 
@@ -73,6 +74,7 @@ def analyze(
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    plan: StrPath | None = None,
     layout: LayoutSpec = None,
     simulate: bool = True,
     diagnose: bool = False,
@@ -102,10 +104,10 @@ def analyze(
     layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads, scheduler)
     trace = with_layouts(with_operands(given, threads), layouts, threads)
-    plan = make_plan(trace, model, schedule, placement)
+    policies = make_plan(trace, model, schedule, placement, plan)
 
-    dies = [each.dies for each in plan.schedules]
-    shared = SharingAnalyser(trace, model, plan.placement.native(), dies, rule, threads).run()
+    dies = [each.dies for each in policies.schedules]
+    shared = SharingAnalyser(trace, model, policies.placement.native(), dies, rule, threads).run()
     firsts = (trace.dispatches[at] for at in originals(trace.dispatches))
     occupancies = once_each(partial(measure_occupancy, machine=model), firsts)
     dispatches = [
@@ -119,15 +121,15 @@ def analyze(
     notes = inference_notes(trace)
     if simulate:
         dispatches = explain(
-            dispatches, trace, model, plan, options, with_diagnosis=diagnose, threads=threads
+            dispatches, trace, model, policies, options, with_diagnosis=diagnose, threads=threads
         )
         notes = assumptions(trace, model, options) + notes
     finished = tuple(replace(each, verdict=verdict(each, model)) for each in dispatches)
     uses = ((x.start, x.end, x.touched_bytes) for each in dispatches for x in each.operands)
     capacity = fit(joint_working_set(uses), model)
-    warnings = (*trace.warnings, *plan.warnings, *store_warnings(finished))
+    warnings = (*trace.warnings, *policies.warnings, *store_warnings(finished))
     return Analysis(
-        model.name, warnings, notes, capacity, finished, trace, model, plan, rule, options
+        model.name, warnings, notes, capacity, finished, trace, model, policies, rule, options
     )
 
 

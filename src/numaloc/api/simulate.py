@@ -18,6 +18,7 @@ from numaloc.report.blocks import Report
 from numaloc.report.descriptions.simulation import describe_simulation
 from numaloc.report.tables import Table
 from numaloc.sharing.operands import with_operands
+from numaloc.support.files import StrPath
 from numaloc.trace.model import Trace
 
 
@@ -48,6 +49,7 @@ def simulate(
     *,
     schedule: ScheduleSpec = None,
     placement: PlacementSpec = None,
+    plan: StrPath | None = None,
     layout: LayoutSpec = None,
     counts_only: bool = False,
     fast: bool = False,
@@ -61,24 +63,25 @@ def simulate(
     """Run a trace on a machine, and again with an ideal link unless `ideal` is false.
 
     `machine` is by default the preset of the trace's target, or `mi300x` where there is none.
-    `schedule` and `placement` name policies; by default they are the machine's own. `layout`
-    gives tensors other layouts, as in `"B=pad:256"` or `{"K": "order:1,0,2"}`. `counts_only`
-    skips timing, and `first` runs that many workgroups of each dispatch. A log holds no compute:
-    `flops` (per dispatch) or `cycles_per_access` gives it some. `fast` skips the steady stretches
-    of long dispatches, and scales the rest. `seed` chooses the jitter.
+    `schedule` and `placement` name policies; by default they are the machine's own, or those of
+    `plan`, a file that `advise` saved. `layout` gives tensors other layouts, as in `"B=pad:256"` or
+    `{"K": "order:1,0,2"}`. `counts_only` skips timing, and `first` runs that many workgroups of
+    each dispatch. A log holds no compute: `flops` (per dispatch) or `cycles_per_access` gives it
+    some. `fast` skips the steady stretches of long dispatches, and scales the rest. `seed` chooses
+    the jitter.
     """
     options = SimulationOptions(counts_only, first, ideal, flops, cycles_per_access, fast, seed)
     layouts = parse_layouts(layout)
     given, model = trace_and_machine(source, machine, threads)
     trace = with_layouts(with_operands(given, threads), layouts, threads)
-    plan = make_plan(trace, model, schedule, placement)
-    simulations = simulate_trace(trace, model, plan, options, threads)
+    policies = make_plan(trace, model, schedule, placement, plan)
+    simulations = simulate_trace(trace, model, policies, options, threads)
     dispatches = tuple(
         DispatchSimulation(each.id, each.kernel, simulation)
         for each, simulation in zip(trace.dispatches, simulations, strict=True)
     )
     notes = assumptions(trace, model, options) + inference_notes(trace)
-    warnings = trace.warnings + plan.warnings
+    warnings = trace.warnings + policies.warnings
     return SimulationResult(
         model.name, warnings, notes, dispatches, total(simulations), trace, model
     )

@@ -69,9 +69,6 @@ def command(
     sides: list[Settings],
     machine: str | None,
     open_trace: options.OpenTrace,
-    schedule: str | None,
-    placement: list[str],
-    layout: tuple[str, ...],
     save_html: SaveHtml,
     as_json: bool,
     **arguments: Any,
@@ -95,10 +92,12 @@ def command(
     traces.append(traces[0] if is_same else open_trace(sources[1], **readings[1]))
 
     first, second = (
-        analyze(trace, model, **_policies(own, schedule, placement, layout), **arguments)
+        analyze(trace, model, **arguments | _policies(own, arguments))
         for trace, model, own in zip(traces, machines, sides, strict=True)
     )
-    labels = (_label(sources[0], sides[0]), _label(sources[1], sides[1]))
+    # The report names each side's machine, which is not enough for two files of one name.
+    hidden = ("machine",) if first.machine != second.machine else ()
+    labels = (_label(sources[0], sides[0], hidden), _label(sources[1], sides[1], hidden))
     result = compare(first, second, labels=labels)
     save_html(result)
     show(result, as_json)
@@ -112,23 +111,22 @@ def _reading(own: Settings) -> Settings:
     return reading
 
 
-def _policies(
-    own: Settings, schedule: str | None, placement: list[str], layout: tuple[str, ...]
-) -> Settings:
+def _policies(own: Settings, common: Settings) -> Settings:
     """A side's plan replaces the common policies. Its placements and layouts add to them."""
-    plan = own.get("plan")
+    base = {"schedule": None, "placement": ()} if "plan" in own else common
     return {
-        "schedule": own.get("schedule") or plan or schedule,
-        "placement": [*([plan] if plan else placement), *own.get("placement", ())],
-        "layout": [*layout, *own.get("layout", ())],
+        "plan": own.get("plan", common["plan"]),
+        "schedule": own.get("schedule", base["schedule"]),
+        "placement": [*base["placement"], *own.get("placement", ())],
+        "layout": [*common["layout"], *own.get("layout", ())],
     }
 
 
-def _label(source: str, own: Settings) -> str:
+def _label(source: str, own: Settings, hidden: tuple[str, ...]) -> str:
     settings = [
         value if name == "set" else f"{name} {value}"
         for name, given in own.items()
-        if name != "machine"
+        if name not in hidden
         for value in (given if name in _REPEATED else [given])
     ]
     return ", ".join([source, *settings])

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -98,7 +97,7 @@ def reading_options(command: Command) -> Command:
     return _set_option(selection_options(run))
 
 
-_policy_options = _together(
+policy_options = _together(
     click.option("--schedule", metavar="POLICY", help="Default: the machine's round-robin."),
     click.option(
         "--placement",
@@ -114,21 +113,6 @@ _policy_options = _together(
         help="A longer row pitch, as in B=pad:256, or another order of axes, as in K=order:1,0,2.",
     ),
 )
-
-
-def policy_options(command: Command) -> Command:
-    """Passes the command `schedule`, `placement` and `layout`."""
-
-    @functools.wraps(command)
-    def run(
-        schedule: str | None, placement: tuple[str, ...], plan: str | None, **given: Any
-    ) -> None:
-        if plan and len(Path(plan).parts) == 1:
-            plan = str(Path(plan).absolute())  # or it could pass for the name of a policy
-        placements = [plan, *placement] if plan else list(placement)
-        command(schedule=schedule or plan, placement=placements, **given)
-
-    return _policy_options(run)
 
 
 sampling_options = _together(

@@ -66,27 +66,40 @@ PlacementSpec = _Policy | Plan | Iterable[_Policy] | Mapping[str, _Policy] | Non
 
 
 def make_plan(
-    trace: Trace, machine: Machine, schedule: ScheduleSpec = None, placement: PlacementSpec = None
+    trace: Trace,
+    machine: Machine,
+    schedule: ScheduleSpec = None,
+    placement: PlacementSpec = None,
+    saved: StrPath | None = None,
 ) -> Plan:
     """`trace` must have its operands. None stands for what the machine does by itself."""
-    return plan_for(Survey(trace, machine), schedule, placement)
+    return plan_for(Survey(trace, machine), schedule, placement, saved)
 
 
-def plan_for(survey: Survey, schedule: ScheduleSpec, placement: PlacementSpec) -> Plan:
-    if isinstance(placement, Plan):
-        return Plan(_schedules(survey, schedule), placement.placement)
-    entries = _entries(survey, placement)
+def plan_for(
+    survey: Survey, schedule: ScheduleSpec, placement: PlacementSpec, saved: StrPath | None = None
+) -> Plan:
+    """From a `saved` plan, a schedule replaces its own and a placement is applied after its own."""
+    file = None if saved is None else os.fspath(saved)
+    entries = [] if isinstance(placement, Plan) else _entries(survey, placement)
     # Bound before any work, so that a misspelling is reported at once.
     steps = [(operand, _placement_step(policy, operand)) for operand, policy in entries]
-    if schedule is None:
+    if schedule is None and file is None:
         names = (_name(policy) for _, policy in entries)
         schedule = next((name for name in names if name in SCHEDULES), None)
-    schedules = _schedules(survey, schedule)
-    placed, whole = survey.hardware_placement(), Scope(survey, schedules)
+    if schedule is None and file is not None:
+        schedules = load_schedules(file, survey)
+    else:
+        schedules = _schedules(survey, schedule)
+    if isinstance(placement, Plan):
+        return Plan(schedules, placement.placement)
+    whole = Scope(survey, schedules)
+    placed = survey.hardware_placement() if file is None else load_placement(file, whole)
     for operand, step in steps:
         scope = whole if operand is None else Scope(survey, schedules, frozenset([operand]))
         placed = step(scope, placed)
     labels = [f"{operand}={_label(each)}" if operand else _label(each) for operand, each in entries]
+    labels = labels if file is None else [file, *labels]
     return Plan(schedules, replace(placed, name=", ".join(labels)) if labels else placed)
 
 
