@@ -6,13 +6,13 @@ namespace numaloc {
 void register_reuse(py::module_ module) {
   using namespace py::literals;
   using namespace reuse;
-  using LevelSpec = std::pair<std::vector<uint64_t>, uint64_t>;
+  using LevelSpec = std::tuple<std::vector<uint64_t>, uint64_t, bool>;
 
   py::class_<Profiler, sim::Observer>(module, "Profiler")
       .def(py::init([](const std::vector<LevelSpec>& specs) {
              std::vector<LevelProfiler> levels;
-             for (const auto& [cache_lines, exact_lookups] : specs) {
-               levels.emplace_back(cache_lines, exact_lookups);
+             for (const auto& [cache_lines, exact_lookups, with_optimal] : specs) {
+               levels.emplace_back(cache_lines, exact_lookups, with_optimal);
              }
              return Profiler(std::move(levels));
            }),
@@ -25,7 +25,7 @@ void register_reuse(py::module_ module) {
               std::vector<std::pair<uint64_t, uint64_t>> reuses;
               for (const auto [lines, lookups] : each.reuses) reuses.emplace_back(lines, lookups);
               rows.append(py::make_tuple(each.followed, each.compulsory, each.capacity,
-                                         each.conflict, reuses));
+                                         each.conflict, each.optimal, reuses));
             }
             return rows;
           },

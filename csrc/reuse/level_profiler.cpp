@@ -16,9 +16,11 @@ constexpr uint32_t kCheapHalvings = 3;
 
 }  // namespace
 
-LevelProfiler::LevelProfiler(std::vector<uint64_t> cache_lines, uint64_t exact_lookups)
+LevelProfiler::LevelProfiler(std::vector<uint64_t> cache_lines, uint64_t exact_lookups,
+                             bool with_optimal)
     : cache_lines_(std::move(cache_lines)),
       stacks_(cache_lines_.size()),
+      optimal_(with_optimal ? cache_lines_.size() : 0),
       exact_lookups_(exact_lookups),
       next_thinning_(exact_lookups) {}
 
@@ -46,7 +48,10 @@ void LevelProfiler::follow(const sim::Lookups& lookups) {
     const uint64_t lines = cache_lines_[instance];
     const uint64_t distance = stacks_[instance].use(
         line, lookups.allocates ? LruStack::kNever : (lines - 1) >> line_halvings);
+    const bool must_miss =
+        !optimal_.empty() && (!optimal_[instance].use(line, lines >> line_halvings) || is_new);
     if (!lookups.are_counted(missed)) continue;
+    tallies_[lookups.operand].optimal += must_miss * weight();
     count(tallies_[lookups.operand], is_new ? LruStack::kNever : distance, lines, missed);
   }
   followed_ += batch_.size();
@@ -55,20 +60,24 @@ void LevelProfiler::follow(const sim::Lookups& lookups) {
 }
 
 void LevelProfiler::flush(uint32_t instance) {
-  stacks_.at(instance) = {};
+  forget(instance);
   ++flushes_;
+}
+
+void LevelProfiler::forget(uint32_t instance) {
+  stacks_.at(instance) = {};
+  if (!optimal_.empty()) optimal_[instance] = {};
 }
 
 void LevelProfiler::count(Tally& tally, uint64_t distance, uint64_t cache_lines,
                           bool missed) const {
-  const uint64_t weight = uint64_t{1} << (line_halvings_ + instance_halvings_);
   ++tally.followed;
   if (distance == LruStack::kNever) {
-    tally.compulsory += weight;
+    tally.compulsory += weight();
     return;
   }
   distance <<= line_halvings_;
-  if (missed) (distance < cache_lines ? tally.conflict : tally.capacity) += weight;
+  if (missed) (distance < cache_lines ? tally.conflict : tally.capacity) += weight();
 
   // Sizes are rounded up to four significant bits, but never past the level's own.
   const bool fits = distance < cache_lines_.front();
@@ -77,7 +86,7 @@ void LevelProfiler::count(Tally& tally, uint64_t distance, uint64_t cache_lines,
   const size_t bin = 8 * shift + (distance >> shift) + !fits;
   if (bin >= tally.reuses.size()) tally.reuses.resize(bin + 1);
   tally.reuses[bin].lines = fits ? std::min(rounded_lines, cache_lines_.front()) : rounded_lines;
-  tally.reuses[bin].lookups += weight;
+  tally.reuses[bin].lookups += weight();
 }
 
 void LevelProfiler::thin() {
@@ -95,14 +104,15 @@ void LevelProfiler::thin() {
   if (lines_left < kAmpleLines && caches_left >= kFewestCaches) {
     ++instance_halvings_;
     for (uint32_t at = 0; at < stacks_.size(); ++at) {
-      if (!is_kept(at, instance_halvings_)) stacks_[at] = {};
+      if (!is_kept(at, instance_halvings_)) forget(at);
     }
   } else if (lines_left >= (is_cheap ? kAmpleLines : kFewestLines)) {
     ++line_halvings_;
+    const auto keeps = [&](uint64_t line) { return is_kept(line, line_halvings_); };
     for (LruStack& stack : stacks_) {
-      if (stack.size() == 0) continue;
-      stack.keep_only([&](uint64_t line) { return is_kept(line, line_halvings_); });
+      if (stack.size() != 0) stack.keep_only(keeps);
     }
+    for (OptimalCache& cache : optimal_) cache.halve(keeps);
   }
 }
 

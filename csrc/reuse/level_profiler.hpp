@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "reuse/lru_stack.hpp"
+#include "reuse/optimal_cache.hpp"
 #include "sim/observer.hpp"
 
 namespace numaloc::reuse {
@@ -21,13 +22,14 @@ struct Reuses {
 struct Tally {
   uint64_t followed = 0;
   uint64_t compulsory = 0, capacity = 0, conflict = 0;
+  uint64_t optimal = 0;        // misses, if they are asked for
   std::vector<Reuses> reuses;  // ascending, eight sizes to an octave
 };
 
 class LevelProfiler {
  public:
   // `cache_lines` has the size of each of the level's caches.
-  LevelProfiler(std::vector<uint64_t> cache_lines, uint64_t exact_lookups);
+  LevelProfiler(std::vector<uint64_t> cache_lines, uint64_t exact_lookups, bool with_optimal);
 
   void follow(const sim::Lookups& lookups);
   void flush(uint32_t instance);
@@ -48,10 +50,13 @@ class LevelProfiler {
   }
 
   void count(Tally& tally, uint64_t distance, uint64_t cache_lines, bool missed) const;
+  uint64_t weight() const { return uint64_t{1} << (line_halvings_ + instance_halvings_); }
+  void forget(uint32_t instance);
   void thin();
 
   std::vector<uint64_t> cache_lines_;
   std::vector<LruStack> stacks_;
+  std::vector<OptimalCache> optimal_;  // beside each stack, or none
   std::vector<Tally> tallies_;
   std::vector<Followed> batch_;
   uint64_t exact_lookups_;

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from itertools import combinations, groupby
 
 import pytest
 
@@ -96,6 +97,50 @@ def test_classes_and_curves_match_a_plain_model(seed):
         l1.flush()
         if is_l2_flushed:
             l2.flush()
+
+
+def fewest_misses(lines, capacity):
+    """Tries every choice of what to keep, the line that just came included."""
+    best = {frozenset(): 0}
+    for line in lines:
+        after = {}
+        for held, misses in best.items():
+            offered = held | {line}
+            for kept in map(frozenset, combinations(offered, min(len(offered), capacity))):
+                after[kept] = min(after.get(kept, len(lines)), misses + (line not in held))
+        best = after
+    return min(best.values())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_optimal_misses_match_an_exhaustive_search(seed):
+    rng = random.Random(seed)
+    l2, llc = PlainCache(rng.randint(1, 3), 1), rng.randint(2, 5)
+    machine = MODULO.with_fields(
+        {"partitions": 1, "l1.size_bytes": LINE, "l1.ways": 1}
+        | {"l2.size_bytes": l2.lines * LINE, "l2.ways": 1}
+        | {"llc.size_bytes": llc * LINE, "llc.ways": llc}
+    )
+    lines = [line for line, _ in groupby(rng.choices(range(8), range(1, 9), k=80))]
+    dispatch = dispatch_of(Access(0, (BASE + LINE * line,), 4, Operation.READ) for line in lines)
+    misses = numaloc.analyze(Trace((dispatch,)), machine, diagnose=True).dispatches[0].misses
+    beyond_l2 = [line for line in lines if l2.look_up(BASE // LINE + line, allocates=True)[0]]
+    assert misses["l1"].optimal_misses is None
+    assert misses["l2"].optimal_misses == fewest_misses(lines, l2.lines) < misses["l2"].misses
+    assert misses["llc"].optimal_misses == fewest_misses(beyond_l2, llc)
+
+
+@pytest.mark.parametrize("exact_lookups", [1 << 20, 1 << 11])
+def test_the_best_that_a_sweep_can_do_is_to_keep_what_fits(monkeypatch, exact_lookups):
+    monkeypatch.setattr(explanation, "DIAGNOSIS_EXACT_LOOKUPS", exact_lookups)
+    machine = MODULO.with_fields({"l2.size_bytes": 512 * KB})
+    trace = numaloc.workload("cyclic-sweep", size_bytes=768 * KB, passes=4)
+    l2 = numaloc.analyze(trace, machine, diagnose=True).dispatches[0].misses["l2"]
+    assert l2.misses == 4 * 768 * KB // LINE
+    assert (l2.sampled_share == 1) == (exact_lookups > l2.misses)
+    error = 0.05 * (l2.sampled_share < 1)
+    assert l2.optimal_misses == pytest.approx((768 + 3 * 256) * KB // LINE, rel=error)
+    assert sweep(machine, size_bytes=768 * KB).misses["l2"].optimal_misses is None
 
 
 def sweep(machine=MODULO, **parameters):

@@ -27,7 +27,7 @@ def explain(
 ) -> list[DispatchAnalysis]:
     """The trace's `dispatches`, each with its simulation, roofline, misses and findings."""
     exact_lookups = DIAGNOSIS_EXACT_LOOKUPS if with_diagnosis else EXACT_LOOKUPS
-    profiler = MissProfiler(trace, machine, exact_lookups)
+    profiler = MissProfiler(trace, machine, exact_lookups, with_optimal=with_diagnosis)
     (simulations,) = simulate_runs(trace, [Run(machine, plan, options, profiler.observer)], threads)
     explained = []
     for index, (dispatch, simulation) in enumerate(zip(dispatches, simulations, strict=True)):

@@ -18,6 +18,7 @@ EXACT_LOOKUPS = 1 << 16
 DIAGNOSIS_EXACT_LOOKUPS = 1 << 20
 _FEWEST_EXACT_LOOKUPS = 1 << 12
 _ENOUGH_MISSES = 1.05
+_OPTIMAL_LEVELS = ("l2", "llc")
 # An operand's stride is looked for if its conflicts are this share of a level's misses.
 _TRACED_CONFLICTS = 0.1
 # A step of the curve is listed if it takes away this share of the misses before it.
@@ -65,12 +66,17 @@ class MissRatioCurve(Record):
 
 @dataclass(frozen=True)
 class LevelMisses(MissClasses):
-    """`size_bytes` is one cache's. `sampled_share` of the lookups were followed; 1 is exact."""
+    """`size_bytes` is one cache's. `sampled_share` of the lookups were followed; 1 is exact.
+
+    `optimal_misses` are those of Belady's replacement with bypass, which a scratchpad of this size
+    could at best match. A diagnosis finds them for the L2 and the LLC.
+    """
 
     size_bytes: int
     sampled_share: float
     curve: MissRatioCurve
     operands: tuple[OperandMisses, ...]
+    optimal_misses: int | None = None
 
 
 class _Tally(NamedTuple):
@@ -80,6 +86,7 @@ class _Tally(NamedTuple):
     compulsory: int = 0
     capacity: int = 0
     conflict: int = 0
+    optimal: int = 0
     reuses: Sequence[tuple[int, int]] = ()
 
 
@@ -89,13 +96,17 @@ class _Profile(NamedTuple):
     classes: tuple[int, int, int]
     cold_misses: float
     reuses: Mapping[int, float]
+    optimal_misses: float
 
 
 class MissProfiler:
     """Give `observer` to one run of the trace, then ask for each dispatch's `misses`."""
 
-    def __init__(self, trace: Trace, machine: Machine, exact_lookups: int) -> None:
+    def __init__(
+        self, trace: Trace, machine: Machine, exact_lookups: int, *, with_optimal: bool = False
+    ) -> None:
         self._trace, self._machine = trace, machine
+        self._optimal_levels = _OPTIMAL_LEVELS if with_optimal else ()
         # Caches that are flushed start each dispatch exact again, so dispatches share the budget.
         shared = max(exact_lookups // max(len(trace.dispatches), 1), _FEWEST_EXACT_LOOKUPS)
         self.observer = Profiler(
@@ -103,6 +114,7 @@ class MissProfiler:
                 (
                     self._cache_lines(level),
                     min(shared, exact_lookups) if cache.flushed else exact_lookups,
+                    level in self._optimal_levels,
                 )
                 for level, cache in machine.caches.items()
             ]
@@ -159,6 +171,8 @@ class MissProfiler:
             )
         summed = _sum(profiles)
         lookups = whole.hits + whole.misses
+        # A sample can stray past these bounds, and so can a dispatch whose forerunner gained more.
+        optimal_misses = min(max(round(summed.optimal_misses), summed.classes[0]), whole.misses)
         return LevelMisses(
             *summed.classes,
             enough_bytes=_enough_bytes(summed),
@@ -166,13 +180,16 @@ class MissProfiler:
             sampled_share=sum(each.followed for each in tallies) / lookups if lookups else 1.0,
             curve=_curve(summed, lookups, machine.line_bytes, machine.caches[level].size_bytes),
             operands=tuple(operands[name] for name in order),
+            optimal_misses=optimal_misses if level in self._optimal_levels else None,
         )
 
 
 def _scale(tally: _Tally, counts: Lookups, line_bytes: int) -> _Profile:
     """An operand so small that the sample holds none of its misses has them called compulsory."""
     if not tally.followed:
-        return _Profile((counts.misses, 0, 0), counts.misses, {line_bytes: counts.hits})
+        return _Profile(
+            (counts.misses, 0, 0), counts.misses, {line_bytes: counts.hits}, counts.misses
+        )
     missed = max(tally.compulsory + tally.capacity + tally.conflict, 1)
     conflict = counts.misses * tally.conflict // missed
     capacity = counts.misses * (tally.capacity + tally.conflict) // missed - conflict
@@ -182,6 +199,7 @@ def _scale(tally: _Tally, counts: Lookups, line_bytes: int) -> _Profile:
         (counts.misses - capacity - conflict, capacity, conflict),
         tally.compulsory * scale,
         {lines * line_bytes: lookups * scale for lines, lookups in tally.reuses},
+        tally.optimal * scale,
     )
 
 
@@ -194,7 +212,10 @@ def _sum(profiles: Sequence[_Profile]) -> _Profile:
         sum, zip(*(each.classes for each in profiles), strict=True)
     )
     return _Profile(
-        (compulsory, capacity, conflict), sum(each.cold_misses for each in profiles), reuses
+        (compulsory, capacity, conflict),
+        sum(each.cold_misses for each in profiles),
+        reuses,
+        sum(each.optimal_misses for each in profiles),
     )
 
 

@@ -16,6 +16,7 @@ from numaloc.report.values import bandwidth, count, flop_rate, number, percent, 
 
 _CURVE_SCALES = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16)
 _AMPLIFICATION = "Bytes read from the level, over the distinct bytes read"
+_OPTIMAL = "Misses with the best replacement and bypass: what a scratchpad could reach"
 _REUSE = "Bytes that lanes request, per moved byte"
 
 
@@ -114,6 +115,9 @@ def _misses(misses: Mapping[str, LevelMisses], operands: Collection[str]) -> Sec
         *(
             Column(cause, [ratio(getattr(each, cause), each.misses) for each in classes], percent)
             for cause in ("compulsory", "capacity", "conflict")
+        ),
+        Column(
+            "optimal", [getattr(each, "optimal_misses", None) for each in classes], count, _OPTIMAL
         ),
         Column("enough", [each.enough_bytes or None for each in classes], size),
         Column("", remarks),
