@@ -95,3 +95,19 @@ def test_a_cyclic_sweep_repeats_its_stride(stride_bytes, width_bytes):
     offsets = [at - dispatch.operands[0].base for each in accesses for at in each.addresses]
     assert offsets == 3 * list(range(0, size_bytes, stride_bytes))
     assert {each.width_bytes for each in accesses} == {width_bytes}
+
+
+@pytest.mark.parametrize(("n", "d", "tile_n"), [(512, 64, 128), (1024, 32, 64)])
+def test_attention_backward_trades_the_scores_for_a_fifth_product(n, d, tile_n):
+    sizes = {"seq_len": n, "heads": 1, "head_dim": d, "tile_n": tile_n}
+    passes, row_words = n // tile_n, 2 * n  # a row's number has four bytes
+    common = dict.fromkeys(("K", "V", "O", "dK", "dV"), n * d)
+    common |= {"Q": passes * n * d, "dQ": passes * n * d, "dO": (passes + 1) * n * d}
+    common["D"] = (passes + 1) * row_words
+    for variant, own, products in (
+        ("stored", {"P": n**2}, 4),
+        ("recomputed", {"logsumexp": passes * row_words}, 5),
+    ):
+        assert words_moved("attention-backward", **sizes, variant=variant) == common | own
+        expected = 2 * products * n**2 * d + 2 * n * d
+        assert flops("attention-backward", **sizes, variant=variant) == expected

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from numaloc.errors import InputError, unknown_name
 from numaloc.sources.workloads.builtin.attention import attention
+from numaloc.sources.workloads.builtin.attention_backward import attention_backward
 from numaloc.sources.workloads.builtin.decode import gqa_decode, mha_decode
 from numaloc.sources.workloads.builtin.elementwise import elementwise
 from numaloc.sources.workloads.builtin.gemm import gemm
@@ -31,6 +32,7 @@ BUILT_IN: dict[str, Callable[..., Trace]] = {
     "moe": moe,
     "gemm": gemm,
     "attention": attention,
+    "attention-backward": attention_backward,
     "softmax": softmax,
     "elementwise": elementwise,
     "pointer-chase": pointer_chase,
