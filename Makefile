@@ -40,7 +40,7 @@ install-listed = $(PYTHON) -c "import tomllib; toml = tomllib.load(open('pyproje
 	$(PIP) --no-deps --requirement $<
 	touch $@
 
-extras: install .venv/.third-party $(addprefix .venv/.extra-,arrow capture cluster partition browser)
+extras: install .venv/.third-party $(addprefix .venv/.extra-,arrow capture cluster model partition browser)
 
 $(OLDEST_TRITON): | install
 	$(PIP) --no-deps --target $@ triton==3.6.0

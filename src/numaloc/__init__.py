@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numaloc.api.check_remap import RemapCheck, check_remap
     from numaloc.api.compare import Comparison, compare
     from numaloc.api.inspect import Inspection, inspect
+    from numaloc.api.model import ModelResult, model
     from numaloc.api.simulate import SimulationResult, simulate
     from numaloc.api.study import Study, study
     from numaloc.api.sweep import Sweep, sweep
@@ -34,6 +35,7 @@ _EXPORTS = {
     "api.capture": ("Recording", "capture"),
     "api.compare": ("Comparison", "compare"),
     "api.inspect": ("Inspection", "inspect"),
+    "api.model": ("ModelResult", "model"),
     "api.simulate": ("SimulationResult", "simulate"),
     "api.study": ("Study", "study"),
     "api.sweep": ("Sweep", "sweep"),
@@ -55,6 +57,7 @@ __all__ = [
     "Inspection",
     "LimitError",
     "Machine",
+    "ModelResult",
     "NumalocError",
     "Operand",
     "Recording",
@@ -74,6 +77,7 @@ __all__ = [
     "kernels",
     "load",
     "load_machine",
+    "model",
     "save",
     "simulate",
     "study",

@@ -20,6 +20,7 @@ from numaloc.errors import InputError, LimitError
 from numaloc.sources.logs.load import load
 from numaloc.trace.model import (
     Dispatch,
+    Lifetime,
     Operand,
     Operation,
     Resources,
@@ -89,8 +90,11 @@ def version_2_trace():
         resources=dataclasses.replace(full.resources, spill_bytes_per_lane=24),
         target="sm_90",
         origin="capture",
+        module="layers.0.attention",
+        stage="backward",
     )
-    return dataclasses.replace(trace, dispatches=(full, *others))
+    lifetimes = (Lifetime(32768, "kv_cache", 4, 12),)
+    return dataclasses.replace(trace, dispatches=(full, *others), lifetimes=lifetimes)
 
 
 def contents(trace):
@@ -98,7 +102,7 @@ def contents(trace):
         columns = {name: rows.tolist() for name, rows in dispatch.program.columns.items()}
         return vars(dispatch) | {"program": (dispatch.grid, columns)}
 
-    return trace.warnings, [fields(dispatch) for dispatch in trace.dispatches]
+    return trace.warnings, trace.lifetimes, [fields(dispatch) for dispatch in trace.dispatches]
 
 
 def packed(trace):

@@ -37,6 +37,7 @@ def capture(
     config: int | str | Sequence[str] = (),
     compute: str | Sequence[str] = (),
     interpret: bool = False,
+    torch_ops: bool = False,
 ) -> Iterator[Recording]:
     """Trace the Triton kernels that the block launches. No GPU is needed.
 
@@ -45,8 +46,9 @@ def capture(
     `config` picks an autotune configuration, as `[KERNEL:]INDEX` or `[KERNEL:]NAME=VALUE,...`.
     With no GPU, floating-point outputs are computed only for kernels that match `compute`, or for
     all by Triton's interpreter with `interpret`; reading any other raises a `RuntimeWarning`.
+    `torch_ops` also records PyTorch's own operators, by models of their kernels.
     """
-    options = CaptureOptions.of(target, kernel, config, compute, interpret)
+    options = CaptureOptions.of(target, kernel, config, compute, interpret, torch_ops)
     session = _start(options, lambda text: warnings.warn(text, RuntimeWarning, stacklevel=1))
     with session.running():
         yield Recording(session)

@@ -15,6 +15,7 @@ _COMMANDS = {
     "compare": "compare",
     "check-remap": "check_remap",
     "simulate": "simulate",
+    "model": "model",
     "inspect": "inspect",
     "list": "listing",
     "capture": "capture",

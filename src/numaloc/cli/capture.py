@@ -43,6 +43,9 @@ from numaloc.sources.triton.options import CaptureOptions
     "--compute", multiple=True, metavar="REGEX", help="Also compute these kernels' outputs."
 )
 @click.option("--interpret", is_flag=True, help="Run everything in Triton's interpreter (slow).")
+@click.option(
+    "--torch-ops", is_flag=True, help="Also record PyTorch's own operators, by models of them."
+)
 @options.json_option
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")

@@ -53,11 +53,12 @@ class Allocator:
         self._end = base + size_bytes
         return base
 
-    def allocate(self, size_bytes: int) -> int:
+    def allocate(self, size_bytes: int, *, fresh: bool = False) -> int:
+        """With `fresh`, no tensor has been there before."""
         size_bytes = _round_up(max(size_bytes, 1), _BLOCK_BYTES)
         is_small = size_bytes <= _LARGEST_SMALL_BYTES
         free = self._free[is_small]
-        at = bisect_left(free, (size_bytes, 0))
+        at = len(free) if fresh else bisect_left(free, (size_bytes, 0))
         block = self._blocks[free.pop(at)[1]] if at < len(free) else self._segment_for(size_bytes)
         spare_bytes = block.size_bytes - size_bytes
         if spare_bytes > (0 if is_small else _LARGEST_SMALL_BYTES):

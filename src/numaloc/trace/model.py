@@ -15,6 +15,10 @@ from numaloc.errors import InputError
 
 # "modelled" is a library's kernel, whose real code is unknown, by a model of its addresses.
 Origin = Literal["log", "capture", "workload", "modelled"]
+# Of a training step. "recompute" is a forward pass that checkpointing runs again.
+Stage = Literal["forward", "recompute", "backward"]
+# "gradients" are the weights' own; those of activations count as activations.
+Role = Literal["weights", "kv_cache", "inputs", "activations", "gradients", "optimizer"]
 
 
 class Operation(IntEnum):
@@ -65,6 +69,7 @@ class Dispatch:
     others. `target` is the architecture that it was compiled for, such as "gfx942" or "sm_90".
     `timing_assumed` says that the source held no dependencies or compute, so the waits are assumed.
     `dropped_lanes` counts, by reason, the lanes that were not global-memory accesses.
+    `module` is the PyTorch module that launched it, such as "model.layers.0.mlp".
     """
 
     id: int
@@ -78,6 +83,8 @@ class Dispatch:
     dropped_lanes: Mapping[str, int] = field(default_factory=dict)
     target: str | None = None
     origin: Origin | None = None
+    module: str | None = None
+    stage: Stage | None = None
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -95,6 +102,16 @@ class Dispatch:
     @property
     def records(self) -> int:
         return self.program.num_records
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    """A tensor's memory, held while the dispatches with ids `first_id` to `last_id` run."""
+
+    size_bytes: int
+    role: Role
+    first_id: int
+    last_id: int
 
 
 @dataclass(frozen=True)
@@ -127,11 +144,15 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Dispatches in launch order. `source` names where they came from, for messages."""
+    """Dispatches in launch order. `source` names where they came from, for messages.
+
+    `lifetimes` has every tensor on the device, touched or not, or none if the source does not say.
+    """
 
     dispatches: tuple[Dispatch, ...]
     source: str = "trace"
     warnings: tuple[str, ...] = ()
+    lifetimes: tuple[Lifetime, ...] = ()
 
     def select(self, selection: Selection) -> "Trace":
         kept = tuple(each for each in self.dispatches if selection.wants(each.id, each.kernel))

@@ -17,7 +17,16 @@ from numaloc._core.trace import ADDRESS_LIMIT, Program
 from numaloc.errors import InputError, LimitError
 from numaloc.support.progress import run_all
 from numaloc.support.units import format_bytes
-from numaloc.trace.model import Dispatch, Operand, Origin, Resources, Selection, Trace
+from numaloc.trace.model import (
+    Dispatch,
+    Lifetime,
+    Operand,
+    Origin,
+    Resources,
+    Selection,
+    Stage,
+    Trace,
+)
 
 NLOC_MAGIC = b"\x89NLOC\r\n\x1a"
 MAX_SECTION_BYTES = 16 << 30  # of the index or one payload, decompressed
@@ -49,6 +58,8 @@ class _Entry(msgspec.Struct):
     dropped_lanes: dict[str, _Count]
     target: str | None = None
     origin: Origin | None = None
+    module: str | None = None
+    stage: Stage | None = None
 
     def __post_init__(self) -> None:
         if any(not 0 <= each.base <= each.end <= ADDRESS_LIMIT for each in self.operands):
@@ -62,10 +73,16 @@ class _Index(msgspec.Struct):
     warnings: tuple[str, ...]
     payloads: list[_Section]
     dispatches: list[_Entry]
+    lifetimes: tuple[Lifetime, ...] = ()
 
     def __post_init__(self) -> None:
         if any(entry.program >= len(self.payloads) for entry in self.dispatches):
             raise ValueError("a dispatch has no payload")
+        if not all(
+            0 <= each.size_bytes <= ADDRESS_LIMIT and 0 <= each.first_id <= each.last_id < 1 << 63
+            for each in self.lifetimes
+        ):
+            raise ValueError("a lifetime's size or ids are out of range")
 
 
 def write_nloc(trace: Trace, stream: BinaryIO, threads: int | None = None) -> None:
@@ -86,6 +103,7 @@ def write_nloc(trace: Trace, stream: BinaryIO, threads: int | None = None) -> No
         trace.warnings,
         [_Section(len(payload), zlib.crc32(payload)) for payload in payloads],
         [_entry_of(dispatch, numbers[dispatch.program]) for dispatch in trace.dispatches],
+        trace.lifetimes,
     )
     # The standard library's JSON, because it can spell file names that are not valid Unicode.
     packed_index = _compress(json.dumps(msgspec.to_builtins(index, enc_hook=int)).encode())
@@ -110,7 +128,7 @@ def read_nloc(
         raise selection.nothing_found(source)
     programs = dict(zip(payloads, decoded, strict=True))
     dispatches = tuple(_dispatch_of(entry, programs[entry.program]) for entry in entries)
-    return Trace(dispatches, source, index.warnings)
+    return Trace(dispatches, source, index.warnings, index.lifetimes)
 
 
 class _DamageError(Exception):

@@ -50,6 +50,11 @@ class SimulationOptions:
 def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> tuple[str, ...]:
     """Sentences to print beside a result."""
     notes = [f"Simulated, not measured. {_trust(machine)}"]
+    if any(dispatch.origin == "modelled" for dispatch in trace.dispatches):
+        notes.append(
+            "PyTorch's operators are modelled: their tensors are real, but their tiles and order "
+            "are what a tuned library might choose."
+        )
     if options.fast:
         notes.append(
             "Steady stretches of long dispatches were skipped and their counts scaled. "

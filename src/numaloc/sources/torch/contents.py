@@ -144,4 +144,6 @@ def call_on_host(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> A
     """A CPU may take minutes over a product in half precision, and seconds in single."""
     if func.name() in _PRODUCTS and args[0].dtype in (torch.float16, torch.bfloat16):
         return func(*(each.float() for each in args), **kwargs).to(args[0].dtype)
+    if func.name() == "aten::histc" and not args[0].is_floating_point():  # only a GPU has it
+        return func(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
     return func(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -57,15 +57,22 @@ class Device:
         self._addresses: list[int] = []
         # The collector may end a storage at any moment, even in the middle of an allocation.
         self._freed: list[int] = []
+        self.on_placed: Callable[[int, int], None] = lambda address, size_bytes: None
+        self.on_freed: Callable[[int], None] = lambda address: None
 
     @property
     def allocator(self) -> Allocator:
+        self.settle()
+        return self._allocator
+
+    def settle(self) -> None:
+        """Give back the memory of the storages that have ended."""
         while self._freed:
             address = self._freed.pop()
             self._allocator.free(address)
             del self._by_address[address]
             del self._addresses[bisect_right(self._addresses, address) - 1]
-        return self._allocator
+            self.on_freed(address)
 
     @property
     def is_empty(self) -> bool:
@@ -88,7 +95,7 @@ class Device:
     def own(self, tensor: Tensor) -> Allocation:
         return self.track(tensor.untyped_storage())
 
-    def track(self, storage: Storage) -> Allocation:
+    def track(self, storage: Storage, *, fresh: bool = False) -> Allocation:
         """A meta storage that is new here is put on the stand-in GPU, and holds zeros."""
         if allocation := self.find_storage(storage):
             return allocation
@@ -101,15 +108,16 @@ class Device:
         allocation = allocations[key] = Allocation(ref(storage, release), storage.nbytes())
         if storage.device.type == CARRIER.type:
             allocation.contents = Contents(allocation.size_bytes)
-            self.place(allocation)
+            self.place(allocation, fresh=fresh)
         return allocation
 
-    def place(self, allocation: Allocation) -> int:
+    def place(self, allocation: Allocation, *, fresh: bool = False) -> int:
         """Its address. As on a GPU, that of an empty storage is 0."""
         if not allocation.address and allocation.size_bytes:
-            allocation.address = self.allocator.allocate(allocation.size_bytes)
+            allocation.address = self.allocator.allocate(allocation.size_bytes, fresh=fresh)
             self._by_address[allocation.address] = allocation
             insort(self._addresses, allocation.address)
+            self.on_placed(allocation.address, allocation.size_bytes)
         return allocation.address
 
     def overlapping(self, start: int, end: int) -> Iterator[Allocation]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -89,6 +90,27 @@ def operand_of(tensor: Tensor, name: str, storage_address: int) -> Operand:
         shape=tuple(tensor.shape),
         strides=tensor.stride(),
     )
+
+
+def joined_operands(tensors: list[Operand]) -> list[Operand]:
+    """Arguments that overlap are one operand: the first names it, and the others are aliases."""
+    groups: list[list[Operand]] = []
+    for tensor in sorted((each for each in tensors if each.size_bytes), key=lambda each: each.base):
+        if groups and tensor.base < max(each.end for each in groups[-1]):
+            groups[-1].append(tensor)
+        else:
+            groups.append([tensor])
+    operands = []
+    for group in sorted(groups, key=lambda group: min(map(tensors.index, group))):
+        base, end = group[0].base, max(each.end for each in group)
+        group.sort(key=tensors.index)
+        dtypes = {each.dtype for each in group}
+        joined = Operand("", base, end - base, dtype=dtypes.pop() if len(dtypes) == 1 else None)
+        # Only a tensor that spans them all can give its shape to the whole.
+        whole = next((each for each in group if each.size_bytes == end - base), joined)
+        name, *aliases = [each.name for each in group]
+        operands.append(replace(whole, name=name, aliases=tuple(aliases)))
+    return operands
 
 
 def names_gpu(device: Any) -> bool:

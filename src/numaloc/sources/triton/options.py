@@ -39,6 +39,7 @@ class CaptureOptions:
     choices: tuple[Choice, ...]
     computed: tuple[Selection, ...]
     interpret: bool
+    torch_ops: bool = False
 
     @staticmethod
     def of(
@@ -47,6 +48,7 @@ class CaptureOptions:
         config: int | str | Sequence[str],
         compute: str | Sequence[str],
         interpret: bool,
+        torch_ops: bool = False,
     ) -> "CaptureOptions":
         return CaptureOptions(
             find_target(target),
@@ -54,6 +56,7 @@ class CaptureOptions:
             tuple(map(Choice.parse, _texts(config))),
             tuple(Selection(kernel=each) for each in _texts(compute)),
             interpret,
+            torch_ops,
         )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numaloc._core.capture import DispatchLog
 from numaloc._core.trace import ADDRESS_LIMIT, ProgramBuilder
 from numaloc.errors import InputError, LimitError
 from numaloc.sources.torch.device import Device
-from numaloc.sources.torch.tensors import operand_of
+from numaloc.sources.torch.tensors import joined_operands, operand_of
 from numaloc.sources.triton.ir import Op, Position, Value
 from numaloc.sources.triton.kernel import KernelCode
 from numaloc.sources.triton.lanes import Issue
@@ -181,7 +181,7 @@ class Recorder:
             id=0,
             kernel=self.kernel.name,
             program=self._builder.finish(self.grid, fold_loops=False),
-            operands=tuple(filter(self._is_touched, _disjoint(self._tensors + pointees))),
+            operands=tuple(filter(self._is_touched, joined_operands(self._tensors + pointees))),
             resources=self.kernel.resources,
             flops=self.flops,
             source_file=self.kernel.file,
@@ -289,24 +289,3 @@ class Recorder:
 
 def _hull(span: tuple[int, int], other: tuple[int, int] | None) -> tuple[int, int]:
     return (min(span[0], other[0]), max(span[1], other[1])) if other else span
-
-
-def _disjoint(tensors: list[Operand]) -> list[Operand]:
-    """Arguments that overlap are one operand: the first names it, and the others are aliases."""
-    groups: list[list[Operand]] = []
-    for tensor in sorted((each for each in tensors if each.size_bytes), key=lambda each: each.base):
-        if groups and tensor.base < max(each.end for each in groups[-1]):
-            groups[-1].append(tensor)
-        else:
-            groups.append([tensor])
-    operands = []
-    for group in sorted(groups, key=lambda group: min(map(tensors.index, group))):
-        base, end = group[0].base, max(each.end for each in group)
-        group.sort(key=tensors.index)
-        dtypes = {each.dtype for each in group}
-        joined = Operand("", base, end - base, dtype=dtypes.pop() if len(dtypes) == 1 else None)
-        # Only a tensor that spans them all can give its shape to the whole.
-        whole = next((each for each in group if each.size_bytes == end - base), joined)
-        name, *aliases = [each.name for each in group]
-        operands.append(replace(whole, name=name, aliases=tuple(aliases)))
-    return operands

@@ -59,8 +59,8 @@ def trace_script(session: Session, script: str, arguments: Sequence[str]) -> Scr
             "--kernel, and that the grids are not empty"
         )
     raise InputError(
-        f"{script} launched no Triton kernel. PyTorch's own operators are not captured; if the "
-        "script only defines kernels, add a call"
+        f"{script} launched no Triton kernel. PyTorch's own operators are captured only with "
+        "--torch-ops, and on the GPU; if the script only defines kernels, add a call"
     )
 
 

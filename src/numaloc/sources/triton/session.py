@@ -11,10 +11,14 @@ from unittest.mock import patch
 import torch
 
 from numaloc.errors import InputError, NumalocError
+from numaloc.machines import load_machine
+from numaloc.machines.default import PRESET_OF_TARGET
 from numaloc.sources.torch.calls import Call
 from numaloc.sources.torch.device import Device
 from numaloc.sources.torch.gpu import StandInGpu
 from numaloc.sources.torch.leftovers import bring_to_host, leave_behind
+from numaloc.sources.torch.modelled import OperatorModels, kernel_name
+from numaloc.sources.torch.recorder import OperatorRecorder
 from numaloc.sources.torch.tensors import unseen
 from numaloc.sources.torch.untraced import Untraced
 from numaloc.sources.triton.fast_route import run_fast
@@ -29,6 +33,7 @@ from numaloc.sources.triton.slow_route import run_slow
 from numaloc.sources.triton.tuning import Chooser, benchmarks_running_once
 from numaloc.sources.uncomputed import Unknown
 from numaloc.support.progress import observer
+from numaloc.trace.instances import Programs
 from numaloc.trace.model import Dispatch, Trace
 
 
@@ -42,12 +47,14 @@ class Session:
         self._untraced = Untraced()
         self._gpu: StandInGpu | None = None
         if not torch.cuda.is_available():
-            self._gpu = StandInGpu(options.target, self._warn_now, self._untraced.add)
+            self._gpu = StandInGpu(options.target, self._warn_now, self._on_operator)
         self._device = self._gpu.device if self._gpu else Device(is_real=True)
+        self._operators = self._operator_recorder() if options.torch_ops else None
         self._chooser = Chooser(options.choices, self._note_config)
         self._kernels: dict[str, KernelCode] = {}
         self._earlier: dict[Hashable, Earlier] = defaultdict(dict)
         self._dispatches: list[Dispatch] = []
+        self._programs: Programs = {}
         self._traced_bytes = 0
         self._warnings: dict[str, None] = {}
         self._recording = True
@@ -75,6 +82,8 @@ class Session:
                 check = gpu.reads.forgiving(TESTING.assert_close)
                 stack.enter_context(patch.object(TESTING, "assert_close", check))
                 stack.enter_context(gpu.running())
+            if self._operators is not None:
+                stack.enter_context(self._operators.modules.following())
             yield
         if self.failure is not None:  # the script caught it, and so a launch is missing
             raise self.failure
@@ -83,7 +92,11 @@ class Session:
 
     def trace(self, source: str) -> Trace:
         left_out = self._untraced.warning(self._traced_bytes)
-        return Trace(tuple(self._dispatches), source, (*self._warnings, *filter(None, [left_out])))
+        dispatches, warnings = tuple(self._dispatches), (*self._warnings, *filter(None, [left_out]))
+        if (operators := self._operators) is None:
+            return Trace(dispatches, source, warnings)
+        warnings += operators.models.warnings
+        return Trace(dispatches, source, warnings, operators.ledger.lifetimes)
 
     def warn(self, text: str) -> None:
         self._warnings[text] = None
@@ -99,6 +112,23 @@ class Session:
 
     def _unrecorded(self) -> AbstractContextManager[object]:
         return patch.object(self, "_recording", False)
+
+    def _operator_recorder(self) -> OperatorRecorder:
+        if self._gpu is None:
+            raise InputError(
+                "--torch-ops needs numaloc's stand-in for the GPU; hide the real one with "
+                "CUDA_VISIBLE_DEVICES='' or HIP_VISIBLE_DEVICES=''"
+            )
+        machine = load_machine(PRESET_OF_TARGET[self._options.target.name])
+        return OperatorRecorder(self._device, OperatorModels(machine))
+
+    def _on_operator(self, call: Call) -> None:
+        if self._operators is None:
+            self._untraced.add(call)
+        elif self._recording:
+            self.launched[name := kernel_name(call)] = None
+            if self._options.recorded.wants(0, name) and (found := self._operators.instance(call)):
+                self._dispatches.append(found.dispatch(self._programs))
 
     def _on_vendor_routine(self, name: str, inputs: list[Any], output: Any) -> None:
         assert self._gpu is not None
@@ -187,7 +217,10 @@ class Session:
         if outcome.dispatch is None:
             self.warn(f"a launch of {kernel} touched no memory, and is not in the trace")
         else:
-            self._dispatches.append(replace(outcome.dispatch, id=len(self._dispatches) + 1))
+            dispatch = replace(outcome.dispatch, id=len(self._dispatches) + 1)
+            self._dispatches.append(
+                self._operators.placed(dispatch) if self._operators else dispatch
+            )
             self._traced_bytes += outcome.touched_bytes
 
     def _distrust_arguments(

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from numaloc.sources.workloads.builtin.layouts import tiles
 from numaloc.sources.workloads.index import Index, Integers, Uniform
 from numaloc.sources.workloads.kernel import KernelBuilder
@@ -78,9 +80,11 @@ class Tiling:
             for load in loads:
                 load(step)
 
-    def multiply(self, kernel: KernelBuilder, loads: Sequence[StepLoad], steps: int) -> None:
-        ahead = min(self.stages - 1, steps)
-        for step in kernel.loop(ahead, steps) if ahead < steps else ():
+    def multiply(self, kernel: KernelBuilder, loads: Sequence[StepLoad], steps: Uniform) -> None:
+        """If `steps` differs between workgroups, `prefetch` is given the most."""
+        most = int(np.max(steps))
+        ahead = min(self.stages - 1, most)
+        for step in kernel.loop(ahead, steps) if ahead < most else ():
             if ahead:
                 self._await(kernel, (ahead - 1) * len(loads))
             for load in loads:

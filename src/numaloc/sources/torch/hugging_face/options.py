@@ -1,0 +1,88 @@
+"""What to run. Reading and checking it needs neither torch nor transformers."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from numaloc.errors import InputError, LimitError, unknown_name
+from numaloc.support.files import StrPath, read_text
+from numaloc.support.records import Record
+
+Phase = Literal["decode", "prefill", "train"]
+
+MAX_LAYERS = 1024
+MAX_CONTEXT = 1 << 24
+MAX_NEW_TOKENS = 1 << 18
+_FILE_NAME = "config.json"
+_LAYER_COUNTS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+_SNIFFED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class StepOptions(Record):
+    """For decode, `tokens` is the context. An expert's share goes as 1 / rank ** `skew`."""
+
+    phase: Phase
+    tokens: int
+    batch: int = 1
+    checkpoint: bool = False
+    skew: float = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.phase not in get_args(Phase):
+            raise unknown_name("phase", self.phase, get_args(Phase))
+        for name, least in (("tokens", 1), ("batch", 1), ("seed", 0)):
+            if type(value := getattr(self, name)) is not int or value < least:
+                raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
+        if not 0 <= self.skew < math.inf:
+            raise InputError(f"skew must be 0 or more, not {self.skew}")
+        if self.checkpoint and self.phase != "train":
+            raise InputError("--checkpoint needs a backward pass; add --phase train")
+        for what, count, limit in (
+            ("tokens", self.tokens, MAX_CONTEXT),
+            ("new tokens in a step", self.new_tokens, MAX_NEW_TOKENS),
+        ):
+            if count > limit:
+                raise LimitError(f"{count:,} {what} are over the limit of {limit:,}; use fewer")
+
+    @property
+    def new_tokens(self) -> int:
+        """Those that pass through the model, over all sequences."""
+        return self.batch * (1 if self.phase == "decode" else self.tokens)
+
+
+def config_file(source: object) -> Path | None:
+    """The configuration that `source` names, as a file or as a model's folder, if it names one."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source)
+    if os.path.isfile(path / _FILE_NAME):  # noqa: PTH113
+        return path / _FILE_NAME
+    if path.suffix.lower() != ".json" or not os.path.isfile(path):  # noqa: PTH113
+        return None
+    # A tracer's log may end in .json too.
+    is_small = path.stat().st_size <= _SNIFFED_BYTES
+    return path if is_small and '"model_type"' in read_text(path) else None
+
+
+def read_config(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
+    config: Any = source
+    name = "the configuration"
+    if not isinstance(source, Mapping):
+        name = str(path := config_file(source) or source)
+        try:
+            config = json.loads(read_text(path))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"{name} is not JSON ({error}); give a model's config.json") from error
+    if not isinstance(config, Mapping) or not isinstance(config.get("model_type"), str):
+        raise InputError(f'{name} has no "model_type"; give a Hugging Face model\'s config.json')
+    for part in (config, config.get("text_config")):
+        counts = [part.get(key) for key in _LAYER_COUNTS] if isinstance(part, Mapping) else []
+        if any(isinstance(each, int) and not 0 < each <= MAX_LAYERS for each in counts):
+            raise LimitError(f"{name} must have from 1 to {MAX_LAYERS:,} layers")
+    return dict(config)

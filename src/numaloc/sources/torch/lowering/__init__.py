@@ -1,0 +1,1 @@
+"""From a call of a torch operator to the address model that stands for its kernel."""

@@ -1,0 +1,1 @@
+"""Address models of the kernels behind torch's operators. They need no torch."""
