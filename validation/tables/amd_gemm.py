@@ -31,7 +31,8 @@ def _row(
     shape = line["M"], line["N"], line["K"]
     tile = line["block_m"], line["block_n"], line["block_k"]
     # It runs two steps ahead on MI355X, and one on MI300X.
-    tiling = Tiling(*tile, line["waves"], stages=3 if line["gpu"] == "MI355X" else 2)
+    stages = 3 if line["gpu"] == "MI355X" else 2
+    tiling = Tiling(*tile, line["waves"], stages, hand_scheduled=True)
     tiles = -(-shape[0] // tile[0]) * -(-shape[1] // tile[1])
     version = line.get("kernel") or f"{line['waves']} waves"
     kernel = partial(

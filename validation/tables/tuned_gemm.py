@@ -46,7 +46,7 @@ def mi355x_gemm_aiter(line: Line) -> Row:
 
 
 def mi300x_gemm_aiter_fp8(line: Line) -> Row:
-    return _row(line, _workload(line, stages=2), Timer.PROFILER, Caches.EMPTY)
+    return _row(line, _workload(line, stages=2, block_scales=True), Timer.PROFILER, Caches.EMPTY)
 
 
 def mi300x_gemm_streamk(line: Line) -> Row:

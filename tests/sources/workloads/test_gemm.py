@@ -7,7 +7,7 @@ import pytest
 
 from numaloc import InputError, LimitError, WorkloadBuilder, load_machine, workload
 from numaloc.machines.occupancy import workgroups_per_cu
-from numaloc.trace.instructions import AtomicKind, CachePolicy, MatrixType
+from numaloc.trace.instructions import AtomicKind, CachePolicy, Known, MatrixType
 from numaloc.trace.model import Operation
 from numaloc.trace.ops import OpKind
 from tests.programs import accesses_of, executed_ops
@@ -84,6 +84,14 @@ def test_each_product_follows_its_tiles_with_the_later_stages_in_flight(stages):
         elif op["kind"] == OpKind.COMPUTE and columns["works"][op["argument"]]["matrix_flops"]:
             at_products.append((arrived // 2, issued // 2))
     assert at_products == [(step + 1, min(step + stages, 5)) for step in range(5)]
+
+
+def test_block_scales_are_read_once_a_tile_and_make_the_loop_serial():
+    dispatch = gemm(dtype="fp8", block_scales=True, tile_m=64, m=64, split_k=2)
+    assert touches(dispatch, "A_scales", Operation.READ, 4) == dict.fromkeys(range(64 * 5), 2)
+    assert set(touches(dispatch, "B_scales", Operation.READ, 4)) == set(range(2 * 5))
+    works = dispatch.program.columns["works"]
+    assert set(works["serial"][works["matrix_flops"] > 0]) == {Known.YES}
 
 
 def test_stages_limit_occupancy_through_lds():

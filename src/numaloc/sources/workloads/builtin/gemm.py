@@ -30,6 +30,7 @@ def gemm(
     lda: int | None = None,
     ldb: int | None = None,
     b_layout: Literal["nk", "kn"] = "nk",
+    block_scales: bool = False,
 ) -> Trace:
     """A tiled matrix product, C[m, n] = A[m, k] B[n, k]^T.
 
@@ -38,7 +39,8 @@ def gemm(
     Loads run `stages` - 1 steps ahead. Unless `waves` or `stages` is set, up to 8 waves run in 2
     stages, and a workgroup has its compute unit to itself. `split_k` workgroups share a tile's
     depth, and add into C atomically. `lda` and `ldb` are row pitches in elements, and `b_layout`
-    says whether B is stored [n, k] or [k, n].
+    says whether B is stored [n, k] or [k, n]. With `block_scales`, each step has a scale for each
+    row of A and one for its tile of B, as DeepSeek's FP8 products do.
     """
     build = WorkloadBuilder(dtype)
     a = build.tensor("A", m, k, pitch=lda)
@@ -53,6 +55,7 @@ def gemm(
         waves=waves or min(tiles(min(tile_m, tile_n) * tile_k, 512), 8),
         stages=stages or 2,
         element_bytes=a.element_bytes,
+        block_scales=block_scales,
     )
     rows, columns, steps = tiles(m, tile_m), tiles(n, tile_n), tiles(tiles(k, tile_k), split_k)
     kernel = build.kernel(
@@ -67,10 +70,16 @@ def gemm(
     order = chunked(kernel.x[: rows * columns], dies, chunk)[kernel.x]
     tile_row, tile_column = banded(order, rows, columns, window or 1)
     top, left, start = tile_row * tile_m, tile_column * tile_n, kernel.y * steps * tile_k
-    loads = (
+    loads = [
         tiling.loader(kernel, a, top, tile_m, start),
         tiling.loader(kernel, b, left, tile_n, start),
-    )
+    ]
+    if block_scales:
+        a_scales = build.tensor("A_scales", m, tiles(k, tile_k), dtype="fp32")
+        b_scales = build.tensor("B_scales", columns, tiles(k, tile_k), dtype="fp32")
+        own_row, first = top + kernel.tile(tile_m, 1)[0], kernel.y * steps
+        loads.append(lambda step: kernel.load(a_scales[own_row, first + step]))
+        loads.append(lambda step: kernel.load(b_scales[tile_column, first + step]))
     tiling.prefetch(kernel, loads, steps)
     tiling.multiply(kernel, loads, steps)
     tiling.convert(kernel, c.element_bytes)

@@ -20,11 +20,17 @@ _WARPGROUP_WAVES, _WARPGROUP_ROWS = 4, 64
 _INDEX_REGISTERS = 32
 _FRAGMENT_BYTES = 64  # of each of a wave's rows and columns, held in registers at once
 _SETUP_INSTRUCTIONS, _STEP_INSTRUCTIONS, _INSTRUCTIONS_PER_LOAD = 100, 10, 3
+_INSTRUCTIONS_PER_SCALING = 2  # the product of the two scales, and an FMA
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """A workgroup makes m x n outputs, k deep a step, with loads `stages` - 1 steps ahead."""
+    """A workgroup makes m x n outputs, k deep a step, with loads `stages` - 1 steps ahead.
+
+    A `hand_scheduled` loop has one barrier where a compiler's has two, and with 2 stages it passes
+    its tiles through registers, writing them to LDS among its products. With `block_scales`, each
+    step's product is scaled before it is added.
+    """
 
     m: int
     n: int
@@ -33,6 +39,8 @@ class Tiling:
     stages: int
     element_bytes: int = 2
     lanes_per_wave: int = 64
+    hand_scheduled: bool = False
+    block_scales: bool = False
 
     @property
     def step_bytes(self) -> int:
@@ -46,6 +54,10 @@ class Tiling:
     def registers_per_lane(self) -> int:
         fragments = tiles(self._wave_edges * _FRAGMENT_BYTES, _REGISTER_BYTES * self.lanes_per_wave)
         return self._accumulators + fragments + _INDEX_REGISTERS
+
+    @property
+    def _copies_to_lds(self) -> bool:
+        return self.stages > (2 if self.hand_scheduled else 1)
 
     @property
     def _accumulators(self) -> int:
@@ -70,7 +82,7 @@ class Tiling:
         else:
             depth, row = kernel.tile(self.k, rows, vector)
         return lambda step: kernel.load(
-            tensor[top + row, depth + start + step * self.k], to_lds=self.stages > 1
+            tensor[top + row, depth + start + step * self.k], to_lds=self._copies_to_lds
         )
 
     def prefetch(self, kernel: KernelBuilder, loads: Sequence[StepLoad], steps: int) -> None:
@@ -114,14 +126,15 @@ class Tiling:
         instruction_bytes = _VECTOR_BYTES * self.lanes_per_wave
         written_bytes = tiles(self.step_bytes, self.waves)
         read_bytes = self._wave_edges * self.k * self.element_bytes
+        loads = tiles(written_bytes, instruction_bytes)
+        scaling = _INSTRUCTIONS_PER_SCALING * self._accumulators * self.block_scales
         fills_warpgroup = self.waves >= _WARPGROUP_WAVES and self.m >= _WARPGROUP_ROWS
         kernel.compute(
-            vector=_STEP_INSTRUCTIONS
-            + _INSTRUCTIONS_PER_LOAD * tiles(written_bytes, instruction_bytes),
+            vector=_STEP_INSTRUCTIONS + _INSTRUCTIONS_PER_LOAD * loads + scaling,
             lds=tiles(read_bytes, instruction_bytes),
-            lds_bytes=read_bytes + written_bytes * (self.stages == 1),
+            lds_bytes=read_bytes + (0 if self._copies_to_lds else written_bytes),
             matrix_flops=2 * self.m * self.n * self.k // self.waves,
             matrix_kind="unknown" if fills_warpgroup else "wave",
-            serial=False,
-            barriers=1,  # all must have read a buffer before it is filled again
+            serial=self.block_scales,
+            barriers=int(not self.hand_scheduled),  # all must have read a buffer before its refill
         )
