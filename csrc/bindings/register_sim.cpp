@@ -92,11 +92,12 @@ ComputeUnitSpec read_compute_unit(const Fields& cu) {
           cu.real("wave_issue_cycles"),
           cu.real("overlap"),
           cu.real("serial_blocking"),
+          cu.real("load_overlap"),
           cu.count("sparse_line_cycles"),
           cu.count("lds_latency_cycles"),
           cu.count("barrier_cycles"),
           cu.count("spill_cycles"),
-          cu.flag("interleaves_loads"),
+          cu.flag("direct_lds_loads"),
           cu.flag("waits_for_stores")};
 }
 

@@ -19,6 +19,10 @@ class CacheArray {
   Time accepted_at(uint32_t instance) const {
     return std::max(queues_[instance].port.free_at(), queues_[instance].slots.last_granted());
   }
+  // Whether the last of them had to wait for a miss slot, past its turn at the port.
+  bool is_out_of_slots(uint32_t instance) const {
+    return queues_[instance].slots.last_granted() > queues_[instance].port.free_at();
+  }
 
  private:
   friend class Cache;

@@ -18,7 +18,7 @@ ExecutionUnits::ExecutionUnits(const MachineSpec& machine, uint32_t lanes_per_wa
       simds_(machine.dies * machine.cus_per_die * machine.cu.simds),
       lds_(machine.dies * machine.cus_per_die) {}
 
-Cost ExecutionUnits::cost(const Work& work) const {
+Cost ExecutionUnits::cost(const Work& work, uint32_t waves) const {
   const ComputeUnitSpec& cu = machine_.cu;
   const auto flops = static_cast<double>(work.matrix_flops);
   const double instructions = work.vector_instructions;
@@ -56,10 +56,19 @@ Cost ExecutionUnits::cost(const Work& work) const {
   const double spills = static_cast<double>(work.spill_instructions) * cu.spill_cycles;
   const bool is_independent = work.serial == Known::kNo && cu.overlap > 0;
   double alone = own_vector + (reads_lds && cu.overlap > 0 ? std::max(matrix, lds) : matrix + lds);
-  if (is_independent && std::isfinite(alone)) {
-    alone -= cu.overlap * (alone - std::max({own_vector, matrix, lds}));
+  // Barriers keep a workgroup's waves in step, so they want the same unit at the same time.
+  const double per_simd = std::ceil(static_cast<double>(waves) / cu.simds);
+  const auto together = [&](double exposed) {
+    std::array parts = {std::max(own_vector, vector * per_simd), matrix * per_simd, lds * waves};
+    if (reads_lds) parts = {parts[0], std::max(parts[1], parts[2]), 0};
+    std::ranges::sort(parts);
+    return parts[2] + exposed * (parts[0] + parts[1]);
+  };
+  if (is_independent) alone = together(1 - cu.overlap);
+  if (work.serial == Known::kYes && cu.serial_blocking > 0) {
+    alone = std::max(alone, together(cu.serial_blocking));
+    matrix += cu.serial_blocking * vector;
   }
-  if (work.serial == Known::kYes) matrix += cu.serial_blocking * vector;
   const double latency = lds > 0 ? cu.lds_latency_cycles : 0;
   return {duration(vector, 1),
           duration(matrix, 1),

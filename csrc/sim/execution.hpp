@@ -14,9 +14,9 @@ namespace numaloc::sim {
 // What some work asks of the machine, at its nominal clock.
 struct Cost {
   Time vector = 0, matrix = 0, lds = 0;  // how long it keeps each unit busy
-  Time alone = 0;                        // how long it takes a wave that has the units to itself
-  bool is_async = false;                 // the wave may go on once the product has begun,
-  Time issue = 0;                        // and this much has passed
+  Time alone = 0;         // how long it takes if its workgroup has the units to itself
+  bool is_async = false;  // the wave may go on once the product has begun,
+  Time issue = 0;         // and this much has passed
   double energy_pj = 0;
 };
 
@@ -24,7 +24,7 @@ class ExecutionUnits {
  public:
   ExecutionUnits(const MachineSpec& machine, uint32_t lanes_per_wave, Busy& busy);
 
-  Cost cost(const Work& work) const;
+  Cost cost(const Work& work, uint32_t waves) const;  // of the workgroup
   // For a program that holds no compute.
   Cost assumed_cost(double cycles, double flops) const;
 
@@ -44,9 +44,10 @@ class ExecutionUnits {
                      use(lds_[cu], cost.lds, busy_.lds, !is_async)});
   }
 
+  Time lds_time(uint32_t bytes) const { return lds_byte_time_ * bytes; }
   // A load that lands in LDS takes its share of the LDS's bandwidth. Returns the energy.
   double fill_lds(uint32_t cu, uint32_t bytes, Stretch stretch) {
-    const Time busy = stretch(lds_byte_time_ * bytes);
+    const Time busy = stretch(lds_time(bytes));
     lds_[cu].add_background(busy);
     busy_.lds += static_cast<double>(static_cast<int64_t>(busy));
     return power_.lds_pj_per_byte * bytes;

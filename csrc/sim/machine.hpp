@@ -14,9 +14,9 @@ struct ComputeUnitSpec {
   uint32_t simds;
   double matrix_flops_per_cycle, vector_lanes_per_cycle, lds_lanes_per_cycle;
   std::optional<double> transcendental_lanes_per_cycle, lds_bytes_per_cycle, fma_flops_per_cycle;
-  double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking;
+  double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking, load_overlap;
   uint32_t sparse_line_cycles, lds_latency_cycles, barrier_cycles, spill_cycles;
-  bool interleaves_loads, waits_for_stores;
+  bool direct_lds_loads, waits_for_stores;
 };
 
 // Rates as multiples of `matrix_flops_per_cycle`.

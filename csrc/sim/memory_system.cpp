@@ -227,8 +227,9 @@ MemorySystem::Access::Issued MemorySystem::Access::finish() {
   if (site_.operation == Operation::kAtomic) {
     issuing = std::max(issuing, duration(lanes_, memory_.machine_.cu.atomic_lanes_per_cycle));
   }
-  const Time taken_in = level_.array->accepted_at(is_scalar_ ? from_.scalar_l1 : from_.cu);
-  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_};
+  const uint32_t instance = is_scalar_ ? from_.scalar_l1 : from_.cu;
+  const Time taken_in = level_.array->accepted_at(instance);
+  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_, level_.array->is_out_of_slots(instance)};
 }
 
 }  // namespace numaloc::sim

@@ -82,6 +82,7 @@ class MemorySystem::Access {
     Time accepted;  // when the compute unit can issue its next access
     Time done;
     uint32_t bytes;
+    bool waited_for_misses;
   };
 
   Access(MemorySystem& memory, const Requester& from, const Op& op, Address address, Time now);

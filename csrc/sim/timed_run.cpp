@@ -26,11 +26,11 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
       stalls_(memory.counters().stalls),
       clock_(memory.clock()),
       jitter_(machine, seed),
+      load_overlap_(machine.cu.load_overlap),
       units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
       record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
       pipelines_(machine.dies * machine.cus_per_die),
       launchers_(machine.dies) {
-  for (const Work& work : program_.columns().works) work_costs_.push_back(units_.cost(work));
   uint32_t deepest_wait = 0;
   for (const uint32_t workgroup : dispatch.order) {
     uint32_t waves = 0;
@@ -42,6 +42,8 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
     }
     waves_per_slot_ = std::max(waves_per_slot_, waves);
   }
+  for (const Work& work : program_.columns().works)
+    work_costs_.push_back(units_.cost(work, waves_per_slot_));
   history_length_ = std::bit_ceil(std::min(deepest_wait, kMaxOutstandingOps) + 1);
   for (const WorkgroupSlot& slot : dispatcher.slots())
     groups_.push_back({memory.requester(slot.die, slot.cu)});
@@ -285,7 +287,10 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
   const bool returns_data = reads(site.operation) && site.result_used != Known::kNo;
   const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
   last_retired_ = std::max(last_retired_, issued.done);
+  if (steps_) groups_[leader.group].waited |= issued.waited_for_misses;
   if (site.to_lds == Known::kYes) {
+    if (!machine_.cu.direct_lds_loads)
+      groups_[leader.group].lds_copy += units_.lds_time(issued.bytes);
     clock_.activity.compute_pj +=
         units_.fill_lds(groups_[leader.group].requester.cu, issued.bytes, clock_.stretch());
   }
@@ -309,7 +314,7 @@ void TimedRun::end_access(uint32_t id) {
   Wave& wave = waves_[id];
   const Operation operation = program_.site(wave.cursor.op()).operation;
   if (history_length_ > 1 && reads(operation)) data_history(id, wave.reading_ops++) = wave.data_at;
-  if (writes(operation) || !machine_.cu.interleaves_loads) wave.computes_from = wave.time;
+  if (writes(operation)) wave.computes_from = wave.time;
 }
 
 bool TimedRun::compute(uint32_t id, const Cost& cost) {
@@ -318,11 +323,11 @@ bool TimedRun::compute(uint32_t id, const Cost& cost) {
   Group& group = groups_[wave.group];
   const Stretch stretch = clock_.stretch() * group.pace;
   const bool is_async = cost.is_async && wave.cursor.will_loop_again();
-  const Time from = wave.computes_from;
+  // Compilers place loads among the products, which hides some of the time that they take to issue.
+  const Time from = wave.time - load_overlap_(wave.time - wave.computes_from);
   wave.computes_from = units_.execute(group.requester.cu, wave.simd, cost, from, stretch, is_async);
   const Time alone = stretch(cost.alone), begin = wave.computes_from - (is_async ? 0 : alone);
   clock_.draw(cost.energy_pj, begin, begin + alone);
-  if (steps_ && is_first(id)) group.waited |= wave.computes_from < wave.time;
   wave.time = std::max(wave.time, from + (is_async ? stretch(cost.issue) : alone));
   stall_until(wave.computes_from, wave.time, stalls_.execution);
   return true;
@@ -367,8 +372,8 @@ void TimedRun::reach_barrier(uint32_t id) {
 void TimedRun::open_barrier_if_full(Group& group) {
   if (group.waves_at_barrier != group.live_waves) return;
   group.waves_at_barrier = 0;
-  const Time computes_from =
-      group.all_compute_from + clock_.stretch()(from_cycles(machine_.cu.barrier_cycles));
+  const Time delay = from_cycles(machine_.cu.barrier_cycles) + std::exchange(group.lds_copy, 0);
+  const Time computes_from = group.all_compute_from + clock_.stretch()(delay);
   const uint32_t first = std::exchange(group.first_at_barrier, kNone);
   for (uint32_t id = first; id != kNone; id = waves_[id].next_waiting) {
     stall_until(std::max(group.barrier_opens_at, computes_from), waves_[id].time, stalls_.barrier);

@@ -66,6 +66,7 @@ class TimedRun {
     uint32_t live_waves = 0, waves_at_barrier = 0;
     uint32_t first_at_barrier = kNone, last_at_barrier = kNone;
     Time barrier_opens_at = 0, all_compute_from = 0, ends_at = 0;
+    Time lds_copy = 0;  // that its loads need, where they reach LDS through registers
   };
 
   // A compute unit issues one access at a time, and other waves wait their turn.
@@ -111,6 +112,7 @@ class TimedRun {
   Stalls& stalls_;
   Clock& clock_;
   Jitter jitter_;
+  Stretch load_overlap_;
   StepTimes* steps_ = nullptr;
   ExecutionUnits units_;
   std::vector<Cost> work_costs_;

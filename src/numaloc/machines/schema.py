@@ -60,7 +60,8 @@ class ComputeUnit(_Table, frozen=True, kw_only=True):
     spill_cycles: Cycles = 0
     overlap: Share = 0
     serial_blocking: Share = 0
-    interleaves_loads: bool = False
+    load_overlap: Share = 0
+    direct_lds_loads: bool = True
     waits_for_stores: bool = True
 
 
