@@ -69,6 +69,7 @@ MemorySpec read_memory(const Fields& machine) {
   return {lines_per_cycle(1),
           lines_per_cycle(memory.real("write_speed")),
           lines_per_cycle(memory.real("streaming_speed")),
+          memory.real("partial_line_cost"),
           channels,
           memory.count("channel_interleave_bytes") / line_bytes,
           memory.count("banks"),

@@ -65,7 +65,8 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
   const Time whole = writes(batch.operation) ? write_service_
                      : batch.hints.streams   ? streaming_service_
                                              : read_service_;
-  const Time now = batch.now, line_service = batch.service(whole, sectors, context_.sectors);
+  const Time now = batch.now, moving = batch.service(whole, sectors, context_.sectors);
+  const Time line_service = moving + Stretch(spec_.partial_line_cost)(whole - moving);
   const Time bank_busy = from_cycles(spec_.bank_busy_cycles);
   Server* const servers = channels_.data();
   Bank* const banks = banks_.data();

@@ -64,7 +64,10 @@ Cost ExecutionUnits::cost(const Work& work, uint32_t waves) const {
     std::ranges::sort(parts);
     return parts[2] + exposed * (parts[0] + parts[1]);
   };
-  if (is_independent) alone = together(1 - cu.overlap);
+  if (is_independent) {
+    alone = together(1 - cu.overlap);
+    if (!reads_lds) matrix += (1 - cu.overlap) * vector;
+  }
   if (work.serial == Known::kYes && cu.serial_blocking > 0) {
     alone = std::max(alone, together(cu.serial_blocking));
     matrix += cu.serial_blocking * vector;

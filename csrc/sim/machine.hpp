@@ -41,6 +41,7 @@ enum class L2Side { kRequester, kHome, kBoth };
 
 struct MemorySpec {
   double channel_lines_per_cycle, written_lines_per_cycle, streamed_lines_per_cycle;
+  double partial_line_cost;
   uint32_t channels, channel_interleave_lines, banks, row_lines;
   uint32_t row_hit_cycles, row_miss_cycles, bank_busy_cycles, spread_cycles, loaded_cycles;
 };

@@ -229,7 +229,8 @@ MemorySystem::Access::Issued MemorySystem::Access::finish() {
   }
   const uint32_t instance = is_scalar_ ? from_.scalar_l1 : from_.cu;
   const Time taken_in = level_.array->accepted_at(instance);
-  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_, level_.array->is_out_of_slots(instance)};
+  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_,
+          level_.array->is_out_of_slots(instance)};
 }
 
 }  // namespace numaloc::sim

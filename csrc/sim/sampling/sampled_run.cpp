@@ -46,26 +46,23 @@ class SampledRun {
     run_.start(start, &times_);
     bool settled = false;
     for (double longer = 1; settled || settle();) {
-      const std::vector<Row> before = rows_;
-      const Mark began = mark();
+      Window window = {rows_, {}, mark()};
       const size_t slots = times_.live_slots();
       const double speed = memory_.clock().speed();
-      const bool ended = !simulate({kWindow.steps * longer, kWindow.cycles, kWindow.bytes}, true);
-      const Mark length = mark() - began;
-      if (!ended) times_.end_window();
-      const double earlier = std::exchange(last_skip_ticks_, 0);
-      if (!ended) correct_last_skip(earlier);
-      const bool is_steady = !ended && times_.live_slots() >= kSteadySlots * slots &&
-                             std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
-      const Skip skip = is_steady ? plan(length) : Skip();
-      const double stands_for = (earlier + skip.ticks) / 2 / std::max(length.ticks, 1.0);
-      extrapolation_.add_window(before, rows_, stands_for);
-      if (ended) break;
+      if (!simulate({kWindow.steps * longer, kWindow.cycles, kWindow.bytes}, true)) break;
+      window.after = rows_;
+      window.length = mark() - window.length;
+      times_.end_window();
+      end_last_skip(has_kept(slots_after_skip_) ? &window : nullptr);
+      const bool is_steady =
+          has_kept(slots) && std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
+      const Skip skip = is_steady ? plan(window.length) : Skip();
       settled = skip.ticks == 0;
       // With no steady state, ever longer windows keep the cost of looking for one small.
       longer = settled && is_steady ? 1.25 * longer : 1;
-      if (!settled) take(skip, before, length);
+      if (!settled) take(skip, std::move(window));
     }
+    end_last_skip(nullptr);
     const auto simulated = static_cast<double>(run_.last_retired() - start);
     extrapolation_.scale(memory_.counters(), 1 + skipped_ticks_ / simulated);
     return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
@@ -77,6 +74,13 @@ class SampledRun {
 
     Mark operator-(const Mark& other) const { return {ticks - other.ticks, bytes - other.bytes}; }
   };
+
+  struct Window {
+    std::vector<Row> before, after;
+    Mark length;
+  };
+
+  bool has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
 
   Mark mark() const {
     Mark now = {static_cast<double>(run_.now())};
@@ -141,10 +145,10 @@ class SampledRun {
     return static_cast<double>(hits) / static_cast<double>(hits + misses + 1);
   }
 
-  void take(const Skip& skip, const std::vector<Row>& before_window, const Mark& window) {
-    const WarmingLimits limits = {kLongestWalk * (settling_.bytes + window.bytes),
-                                  hit_rate(before_window, kL2) > kNotableHits,
-                                  hit_rate(before_window, kLlc) > kNotableHits};
+  void take(const Skip& skip, Window window) {
+    const WarmingLimits limits = {kLongestWalk * (settling_.bytes + window.length.bytes),
+                                  hit_rate(window.before, kL2) > kNotableHits,
+                                  hit_rate(window.before, kLlc) > kNotableHits};
     const std::vector<Row> before = rows_;
     warmed_bytes_ = warm_caches(program_, machine_, options_.unified, dispatcher_.slots(), skip,
                                 limits, sizes_, memory_);
@@ -167,17 +171,25 @@ class SampledRun {
     run_.restart(restarts);
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
     memory_.clock().pass(skip.ticks / from_cycles(1));
+    last_window_ = std::move(window);
+    slots_after_skip_ = restarts.size();
     ++skips_;
   }
 
-  // The skip went at the pace of the window before it. The truth is nearer the mean of both.
-  void correct_last_skip(double ticks) {
+  // The skip went as the window before it did. The truth is nearer the mean of that and the next
+  // one, if the next one still has the same workgroups at work.
+  void end_last_skip(const Window* next) {
+    const double ticks = std::exchange(last_skip_ticks_, 0);
+    if (ticks == 0) return;
+    for (const Window* each : {&std::as_const(last_window_), next ? next : &last_window_}) {
+      extrapolation_.add_window(each->before, each->after, ticks / 2 / each->length.ticks);
+    }
     double assumed = 0, now = 0;
     for (const auto& [kind, spent] : std::exchange(spent_, {})) {
       assumed += spent.ticks;
       if (spent.each > 0) now += spent.ticks * times_.mean_ticks(kind) / spent.each;
     }
-    if (assumed > 0) skipped_ticks_ += ticks * (now / assumed - 1) / 2;
+    if (next && assumed > 0) skipped_ticks_ += ticks * (now / assumed - 1) / 2;
   }
 
   struct Spent {
@@ -196,6 +208,8 @@ class SampledRun {
   double total_bytes_ = 0;
   Extrapolation extrapolation_;
   Mark settling_;
+  Window last_window_;  // before the last skip
+  size_t slots_after_skip_ = 0;
   double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0;
   Time restarted_by_ = 0;  // when every slot is at work again
   uint32_t skips_ = 0;

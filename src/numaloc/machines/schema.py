@@ -126,6 +126,7 @@ class Memory(_Table, frozen=True, kw_only=True):
     bank_busy_cycles: Cycles = 0
     write_speed: Factor = 1
     streaming_speed: Factor = 1
+    partial_line_cost: Share = 0
     spread_cycles: Cycles = 0
     loaded_cycles: Cycles = 0
 
