@@ -16,7 +16,7 @@ import numaloc
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEED_EXTRAS = {"walkthrough.md", "capture.md", "models.md"}
+NEED_EXTRAS = {"walkthrough.md", "capture.md", "models.md", "tuning.md"}
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from numaloc.api.compare import Comparison, compare
     from numaloc.api.inspect import Inspection, inspect
     from numaloc.api.model import ModelResult, model
+    from numaloc.api.prune import prune
     from numaloc.api.simulate import SimulationResult, simulate
     from numaloc.api.study import Study, study
     from numaloc.api.sweep import Sweep, sweep
+    from numaloc.api.tune import Tuning, tune
     from numaloc.machines import Machine, load_machine
     from numaloc.sources.logs.load import load
     from numaloc.sources.logs.save import save
@@ -36,9 +38,11 @@ _EXPORTS = {
     "api.compare": ("Comparison", "compare"),
     "api.inspect": ("Inspection", "inspect"),
     "api.model": ("ModelResult", "model"),
+    "api.prune": ("prune",),
     "api.simulate": ("SimulationResult", "simulate"),
     "api.study": ("Study", "study"),
     "api.sweep": ("Sweep", "sweep"),
+    "api.tune": ("Tuning", "tune"),
     "machines": ("Machine", "load_machine"),
     "trace.builder": ("TraceBuilder",),
     "sources.logs.load": ("load",),
@@ -67,6 +71,7 @@ __all__ = [
     "Sweep",
     "Trace",
     "TraceBuilder",
+    "Tuning",
     "WorkloadBuilder",
     "advise",
     "analyze",
@@ -78,10 +83,12 @@ __all__ = [
     "load",
     "load_machine",
     "model",
+    "prune",
     "save",
     "simulate",
     "study",
     "sweep",
+    "tune",
     "workload",
 ]
 

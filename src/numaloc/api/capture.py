@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numaloc.errors import InputError, missing_extra
+from numaloc.machines import load_machine
+from numaloc.machines.default import PRESET_OF_TARGET
 from numaloc.sources.targets import DEFAULT_TARGET
 from numaloc.sources.triton.options import CaptureOptions
 from numaloc.trace.model import Trace
@@ -43,7 +45,8 @@ def capture(
 
     `target` is gfx942, gfx950, sm_80, sm_90 or sm_100.
     `kernel` is a regular expression for the kernels to keep.
-    `config` picks an autotune configuration, as `[KERNEL:]INDEX` or `[KERNEL:]NAME=VALUE,...`.
+    `config` picks an autotune configuration, as `best`, `INDEX` or `NAME=VALUE,...`, with `KERNEL:`
+    in front for one kernel.
     With no GPU, floating-point outputs are computed only for kernels that match `compute`, or for
     all by Triton's interpreter with `interpret`; reading any other raises a `RuntimeWarning`.
     `torch_ops` also records PyTorch's own operators, by models of their kernels.
@@ -58,19 +61,32 @@ def capture_script(
     script: str, arguments: Sequence[str], options: CaptureOptions, alert: Callable[[str], None]
 ) -> "ScriptRun":
     """`alert` is told at once when the script reads an output that was not computed."""
-    if not Path(script).is_file():
-        raise InputError(
-            f"cannot read {script}: there is no such file; give a Python script's path"
-        )
+    check_script(script)
     session = _start(options, alert)
     from numaloc.sources.triton.script import trace_script
 
     return trace_script(session, script, arguments)
 
 
-def _start(options: CaptureOptions, alert: Callable[[str], None]) -> "Session":
+def check_script(script: str) -> None:
+    if not Path(script).is_file():
+        raise InputError(
+            f"cannot read {script}: there is no such file; give a Python script's path"
+        )
+
+
+def check_extra() -> None:
     if not all(map(importlib.util.find_spec, ("torch", "triton"))):
         raise missing_extra("capture", "capturing Triton kernels")
+
+
+def _start(options: CaptureOptions, alert: Callable[[str], None]) -> "Session":
+    check_extra()
     from numaloc.sources.triton.session import Session
 
-    return Session(options, alert)
+    if not any(choice.is_best for choice in options.choices):
+        return Session(options, alert)
+    from numaloc.advice.configs.ranking import Ranker
+
+    machine = load_machine(PRESET_OF_TARGET[options.target.name])
+    return Session(options, alert, Ranker(machine, options.target, options.recorded))

@@ -19,6 +19,7 @@ _COMMANDS = {
     "inspect": "inspect",
     "list": "listing",
     "capture": "capture",
+    "tune": "tune",
     "convert": "convert",
     "sweep": "sweep",
     "study": "study",

@@ -1,6 +1,3 @@
-import os
-import sys
-from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +8,7 @@ from numaloc.api.listing import list_dispatches
 from numaloc.cli import options
 from numaloc.cli.destinations import Output
 from numaloc.cli.output import show, warn
+from numaloc.cli.scripts import compute_option, running_script, script_arguments
 from numaloc.errors import InputError
 from numaloc.sources.logs.save import output_suffix, save
 from numaloc.sources.targets import DEFAULT_TARGET, TARGETS
@@ -37,18 +35,16 @@ from numaloc.sources.triton.options import CaptureOptions
     "--config",
     multiple=True,
     metavar="[KERNEL:]CHOICE",
-    help="The autotune configuration: its position, or values such as BLOCK_M=128,num_warps=8.",
+    help="The autotune configuration: best (as simulated), its position, or values such as "
+    "BLOCK_M=128,num_warps=8.",
 )
-@click.option(
-    "--compute", multiple=True, metavar="REGEX", help="Also compute these kernels' outputs."
-)
+@compute_option
 @click.option("--interpret", is_flag=True, help="Run everything in Triton's interpreter (slow).")
 @click.option(
     "--torch-ops", is_flag=True, help="Also record PyTorch's own operators, by models of them."
 )
 @options.json_option
-@click.argument("script")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
+@script_arguments
 def command(
     output: str | None, as_json: bool, script: str, arguments: tuple[str, ...], **given: Any
 ) -> None:
@@ -58,17 +54,9 @@ def command(
     """
     if output is None:
         raise InputError("give -o OUT.nloc before the script; what follows it goes to the script")
-    # Triton cannot compile if it is imported with this set.
-    os.environ.pop("TRITON_INTERPRET", None)
-    said = set()
-
-    def alert(warning: str) -> None:  # beside what the script prints about it
-        said.add(warning)
-        warn([warning])
-
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        trace, failure = capture_script(script, arguments, CaptureOptions.of(**given), alert)
-    trace = replace(trace, warnings=tuple(each for each in trace.warnings if each not in said))
+    with running_script(as_json) as alerts:
+        trace, failure = capture_script(script, arguments, CaptureOptions.of(**given), alerts)
+    trace = replace(trace, warnings=alerts.unsaid(trace.warnings))
     warn(save(trace, output))
     show(list_dispatches(trace), as_json)
     if failure is not None:

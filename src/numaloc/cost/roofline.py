@@ -122,6 +122,11 @@ def level_label(level: str) -> str:
     return level.upper() if level in ("l1", "l2", "llc") else level
 
 
+def moved_bytes(simulation: Simulation, machine: Machine) -> dict[str, int]:
+    """What crosses each level, by the names that `Machine.bytes_per_second` takes."""
+    return {level: moved for level, (moved, _) in _crossings(simulation, machine).items()}
+
+
 def _least_moved_bytes(demand: Demand) -> int:
     return demand.distinct_read_bytes + demand.distinct_written_bytes
 

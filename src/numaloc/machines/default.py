@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from numaloc.machines.loader import load_machine
+from numaloc.errors import InputError
+from numaloc.machines.loader import load_machine, preset_names
 from numaloc.machines.schema import Machine
 from numaloc.support.units import printable
 from numaloc.trace.model import Trace
@@ -25,6 +26,18 @@ def machine_for(trace: Trace, asked: Machine | None) -> tuple[Machine, tuple[str
     machine = asked or load_machine(presets[0] if presets else DEFAULT_MACHINE)
     foreign = [target for target in targets if machine.target not in (None, target)]
     return machine, tuple(_mismatch(trace, target, machine) for target in foreign)
+
+
+def machine_like(target: str, cus: int) -> Machine:
+    """For a device: the preset of its architecture that is nearest in size, with its CUs."""
+    alike = [each for each in map(load_machine, preset_names()) if each.target == target]
+    if not alike:
+        raise InputError(f"no preset has the architecture {printable(target)}; give a machine")
+    usual = PRESET_OF_TARGET.get(target)
+    nearest = min(alike, key=lambda each: (abs(each.cus - cus), each.name != usual))
+    if nearest.cus == cus:
+        return nearest
+    return nearest.with_fields({"cus_per_die": max(cus // nearest.dies, 1)})
 
 
 def _mismatch(trace: Trace, target: str, machine: Machine) -> str:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from numaloc.errors import unknown_name
+from numaloc.errors import InputError, unknown_name
+from numaloc.machines import Machine
 
 _KB, _MB, _GB = 1 << 10, 1 << 20, 1 << 30
 
@@ -85,3 +86,14 @@ def find_target(name: str) -> Target:
     if name not in TARGETS:
         raise unknown_name("target", name, TARGETS)
     return TARGETS[name]
+
+
+def target_on(machine: Machine, asked: str | None = None) -> Target:
+    """What to compile for, with the machine's CUs, by which persistent kernels size their grids."""
+    target = find_target(asked or machine.target or DEFAULT_TARGET)
+    if machine.target not in (None, target.name):
+        raise InputError(
+            f"{machine.name} is a {machine.target}, so it cannot run code for {target.name}; give "
+            "only the machine or only the target"
+        )
+    return replace(target, compute_units=machine.cus)

@@ -49,7 +49,7 @@ class SimulationOptions:
 
 def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> tuple[str, ...]:
     """Sentences to print beside a result."""
-    notes = [f"Simulated, not measured. {_trust(machine)}"]
+    notes = [provenance(machine)]
     if any(dispatch.origin == "modelled" for dispatch in trace.dispatches):
         notes.append(
             "PyTorch's operators are modelled: their tensors are real, but their tiles and order "
@@ -87,6 +87,10 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
             f"A workgroup needs more LDS than {machine.name} has; each ran alone on its CU."
         )
     return tuple(notes)
+
+
+def provenance(machine: Machine) -> str:
+    return f"Simulated, not measured. {_trust(machine)}"
 
 
 def _trust(machine: Machine) -> str:

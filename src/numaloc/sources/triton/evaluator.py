@@ -197,6 +197,8 @@ class Evaluator:
         trips = np.where(distance > 0, -(-distance // np.maximum(stride, 1)), 0)
         if trips.max() > _MAX_ITERATIONS or np.any((distance > 0) & (stride <= 0)):
             raise self._endless(op)
+        if self._recorder:
+            trips = self._recorder.iterations_to_run(op, trips, frame.workgroups)
         loop = _Loop(frame)
         carried = self._get(frame, op.operands[3:])
         if self._affine.get(op) and trips.max() >= _FEWEST_AFFINE_TRIPS:

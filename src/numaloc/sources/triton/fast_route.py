@@ -93,8 +93,8 @@ class _Attempt:
         size = min(max(_BATCH_ELEMENTS // largest, 1), most)
         if self._racing and recorder.workgroups <= _RESIDENT_WORKGROUPS:
             size = min(recorder.workgroups, most)
-        for first in range(0, recorder.workgroups, size):
-            batch = np.arange(first, min(first + size, recorder.workgroups))
+        for first in range(0, len(recorder.ids), size):
+            batch = recorder.ids[first : first + size]
             if next(self._evaluator.run(batch), None):
                 raise _MustWaitError(len(batch))
             self._retire(batch)
@@ -109,7 +109,7 @@ class _Attempt:
             else:
                 self._retire(workgroup)
 
-        for workgroup in np.arange(self._recorder.workgroups)[:, None]:
+        for workgroup in self._recorder.ids[:, None]:
             advance(workgroup, self._evaluator.run(workgroup))
         while waiting:
             workgroup, running, op, changes = waiting.popleft()

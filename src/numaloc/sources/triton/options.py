@@ -8,25 +8,31 @@ from numaloc.errors import InputError
 from numaloc.sources.targets import Target, find_target
 from numaloc.trace.model import Selection
 
-_CHOICE = re.compile(r"(?:(\w+):)?(?:(\d+)|(\w+=[^,=]+(?:,\w+=[^,=]+)*))")
+BEST = "best"
+_CHOICE = re.compile(rf"(?:(\w+):)?(?:(\d+)|(\w+=[^,=]+(?:,\w+=[^,=]+)*)|{BEST})")
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An autotune configuration: `[KERNEL:]INDEX` or `[KERNEL:]NAME=VALUE,...`."""
+    """An autotune configuration: `[KERNEL:]` and then `best`, `INDEX` or `NAME=VALUE,...`."""
 
     text: str
     kernel: str | None
     index: int | None
     settings: tuple[tuple[str, str], ...]
 
+    @property
+    def is_best(self) -> bool:
+        return self.index is None and not self.settings
+
     @staticmethod
     def parse(text: str) -> "Choice":
         match = _CHOICE.fullmatch(text.replace(" ", ""))
         if match is None:
             raise InputError(
-                f"{text!r} does not choose an autotune configuration; write its position, as in 2, "
-                "or its values, as in BLOCK_M=128,num_warps=8, with KERNEL: in front for one kernel"
+                f"{text!r} does not choose an autotune configuration; write best, its position, as "
+                "in 2, or its values, as in BLOCK_M=128,num_warps=8, with KERNEL: in front for one "
+                "kernel"
             )
         settings = tuple(re.findall(r"(\w+)=([^,]+)", match[3] or ""))
         return Choice(text, match[1], int(match[2]) if match[2] else None, settings)

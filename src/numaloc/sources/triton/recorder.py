@@ -65,6 +65,7 @@ class Recorder:
                 f"{kernel.where(kernel.flow.entry)}, a grid of {self.workgroups:,} workgroups is "
                 f"past the limit of {MAX_WORKGROUPS:,}; capture a smaller launch"
             )
+        self.ids: Array = np.arange(self.workgroups)  # of the workgroups to run
         self.memory = DispatchMemory(device)
         self.arguments: list[Array] = []
         self.buffers: list[Buffer | None] = []  # by argument
@@ -153,6 +154,10 @@ class Recorder:
         yield
         self._trips = None
         self._log.end_loop(workgroups)
+
+    def iterations_to_run(self, loop: Op, wanted: Array, workgroups: Array) -> Array:
+        """All that are wanted. A rehearsal cuts loops short here."""
+        return wanted
 
     def retire(self, workgroups: Array) -> None:
         self._log.retire(workgroups)

@@ -20,17 +20,19 @@ from numaloc.trace.model import Trace
 _WAY_OUT = "It had read outputs that were not computed; --compute or --interpret computes them"
 _OUR_FOLDER = Path(__file__).parents[2]
 
+Failure = NumalocError | KeyboardInterrupt
+
 
 class ScriptRun(NamedTuple):
     """`failure` is what ended the script early. The trace then has the launches up to there."""
 
     trace: Trace
-    failure: NumalocError | KeyboardInterrupt | None
+    failure: Failure | None
 
 
-def trace_script(session: Session, script: str, arguments: Sequence[str]) -> ScriptRun:
+def run_script(session: Session, script: str, arguments: Sequence[str]) -> Failure | None:
+    """Returns what ended the script early, if anything did."""
     path = Path(script).resolve()
-    failure: NumalocError | KeyboardInterrupt | None = None
     try:
         with (
             patch.object(sys, "argv", [script, *arguments]),
@@ -45,11 +47,20 @@ def trace_script(session: Session, script: str, arguments: Sequence[str]) -> Scr
             except InputError as error:
                 _judge(session, path, error)
     except (NumalocError, KeyboardInterrupt) as error:
+        return error
+    return None
+
+
+def describe_failure(failure: Failure) -> str:
+    return "it was interrupted" if isinstance(failure, KeyboardInterrupt) else _brief(str(failure))
+
+
+def trace_script(session: Session, script: str, arguments: Sequence[str]) -> ScriptRun:
+    if failure := run_script(session, script, arguments):
         if not session.trace(script).dispatches:
-            raise
-        failure = error
-        cause = "it was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
-        session.warn(f"the trace has only the launches before {script} stopped: {_brief(cause)}")
+            raise failure
+        cause = describe_failure(failure)
+        session.warn(f"the trace has only the launches before {script} stopped: {cause}")
     trace = session.trace(script)
     if trace.dispatches:
         return ScriptRun(trace, failure)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 from unittest.mock import patch
 
 import torch
@@ -30,7 +30,7 @@ from numaloc.sources.triton.options import CaptureOptions
 from numaloc.sources.triton.recorder import Grid, Parameter, Recorder
 from numaloc.sources.triton.repeats import Earlier, Outcome, Repeat
 from numaloc.sources.triton.slow_route import run_slow
-from numaloc.sources.triton.tuning import Chooser, benchmarks_running_once
+from numaloc.sources.triton.tuning import Chooser, Rank, benchmarks_running_once
 from numaloc.sources.uncomputed import Unknown
 from numaloc.support.progress import observer
 from numaloc.trace.instances import Programs
@@ -38,11 +38,16 @@ from numaloc.trace.model import Dispatch, Trace
 
 
 class Session:
-    """`alert` is told at once when host code meets values that were not computed."""
+    """`alert` is told at once when host code meets values that were not computed.
 
-    _active = False
+    `rank` orders a launch's autotune configurations, if a choice asks for the best.
+    """
 
-    def __init__(self, options: CaptureOptions, alert: Callable[[str], None]) -> None:
+    current: "ClassVar[Session | None]" = None
+
+    def __init__(
+        self, options: CaptureOptions, alert: Callable[[str], None], rank: Rank | None = None
+    ) -> None:
         self._options, self._alert = options, alert
         self._untraced = Untraced()
         self._gpu: StandInGpu | None = None
@@ -50,7 +55,7 @@ class Session:
             self._gpu = StandInGpu(options.target, self._warn_now, self._on_operator)
         self._device = self._gpu.device if self._gpu else Device(is_real=True)
         self._operators = self._operator_recorder() if options.torch_ops else None
-        self._chooser = Chooser(options.choices, self._note_config)
+        self._chooser = Chooser(options.choices, rank, self._note_config, self.warn)
         self._kernels: dict[str, KernelCode] = {}
         self._earlier: dict[Hashable, Earlier] = defaultdict(dict)
         self._dispatches: list[Dispatch] = []
@@ -65,13 +70,25 @@ class Session:
     def has_read_unknown(self) -> bool:
         return self._gpu is not None and self._gpu.reads.has_read_unknown
 
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(self._warnings)
+
+    @property
+    def autotuned(self) -> tuple[str, ...]:
+        return tuple(self._chooser.kernels)
+
     @contextmanager
     def running(self) -> Iterator[None]:
-        if Session._active:
+        if Session.current:
             raise InputError("a capture is already running; end it before starting another")
         target, gpu = self._options.target, self._gpu
         with ExitStack() as stack:
-            stack.enter_context(patch.object(Session, "_active", True))
+            stack.enter_context(patch.object(Session, "current", self))
             stack.enter_context(
                 intercepting(target, gpu is None, self._on_launch, self._chooser.launch)
             )

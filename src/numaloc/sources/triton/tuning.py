@@ -2,9 +2,11 @@
 
 import inspect
 import itertools
+import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -12,25 +14,74 @@ from unittest.mock import patch
 
 from numaloc.errors import InputError
 from numaloc.sources.triton.internals import launching
+from numaloc.sources.triton.internals.autotuned import AutotunedLaunch, Config
 from numaloc.sources.triton.options import Choice
 
-Config = Any  # triton.Config
+# Given a launch, the positions to choose from and where to warn: the usable ones, fastest first.
+Rank = Callable[[AutotunedLaunch, Sequence[int], Callable[[str], None]], list[int]]
+
+_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
 
 
-def _concerns(choice: Choice, kernel: str, configs: Sequence[Config]) -> bool:
+def settings_of(config: Config) -> dict[str, object]:
+    """Its values, without the compiler's options that are rarely given."""
+    settings: dict[str, object] = config.all_kwargs()
+    if settings.get("num_ctas") == 1:
+        del settings["num_ctas"]
+    return settings
+
+
+def plain(value: object) -> object:
+    """A kernel's argument as JSON can hold it."""
+    if isinstance(value, tuple | list):
+        return tuple(map(plain, value))
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if hasattr(value, "data_ptr") or callable(value):
+        return getattr(value, "__name__", type(value).__name__)
+    return str(value)
+
+
+def as_source(config: Config) -> str:
+    def spelt(value: object) -> str:
+        if isinstance(value, str):
+            return json.dumps(value)
+        name = getattr(value, "__name__", "")
+        return name if name.isidentifier() else repr(value)
+
+    values = ", ".join(f"{spelt(name)}: {spelt(each)}" for name, each in config.kwargs.items())
+    options = {name: each for name, each in settings_of(config).items() if name in _OPTIONS}
+    options = {name: each for name, each in options.items() if name not in config.kwargs}
+    keywords = "".join(f", {name}={spelt(each)}" for name, each in options.items())
+    if config.pre_hook:
+        name = getattr(config.pre_hook, "__name__", "")
+        keywords += f", pre_hook={name if name.isidentifier() else '...'}"
+    return f"triton.Config({{{values}}}{keywords})"
+
+
+def _concerns(choice: Choice, launch: AutotunedLaunch) -> bool:
     if choice.kernel is not None:
-        return choice.kernel == kernel
-    return len(configs) > 1 and all(name in configs[0].all_kwargs() for name, _ in choice.settings)
+        return choice.kernel == launch.kernel
+    names = launch.configs[0].all_kwargs()
+    return choice.is_best or (
+        len(launch.configs) > 1 and all(name in names for name, _ in choice.settings)
+    )
 
 
-def _chosen(choice: Choice, configs: list[Config]) -> list[Config]:
-    if choice.index is not None:
-        return configs[choice.index : choice.index + 1]
-    return [
+def _chosen(choice: Choice, launch: AutotunedLaunch) -> list[Config]:
+    configs = launch.configs
+    matching = [
         config
-        for config in configs
-        if all(str(config.all_kwargs().get(name)) == value for name, value in choice.settings)
+        for at, config in enumerate(configs)
+        if choice.index in (None, at)
+        and all(str(config.all_kwargs().get(name)) == value for name, value in choice.settings)
     ]
+    if not matching:
+        listed = "".join(f"\n  {at}: {_describe(each)}" for at, each in enumerate(configs))
+        raise InputError(f"--config {choice.text} matches none of {launch.kernel}'s:{listed}")
+    return matching
 
 
 def _describe(config: Config) -> str:
@@ -38,25 +89,34 @@ def _describe(config: Config) -> str:
 
 
 class Chooser:
-    """Takes the first configuration that the user allows and that fits the target."""
+    """Takes the first configuration that the user allows and that fits the target.
 
-    def __init__(self, choices: Sequence[Choice], note: Callable[[str, str], None]) -> None:
-        # Those that name a kernel come before those that do not.
-        self._choices = sorted(choices, key=lambda each: each.kernel is None)
-        self._note = note
+    For `best` they are in the order of `rank`. `note` hears which one each kernel took.
+    """
+
+    def __init__(
+        self,
+        choices: Sequence[Choice],
+        rank: Rank | None,
+        note: Callable[[str, str], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        # The more particular come first.
+        self._choices = sorted(choices, key=lambda each: (each.kernel is None, each.is_best))
+        self._rank, self._note, self._warn = rank, note, warn
+        self._candidates: dict[Hashable, list[Config]] = {}
         self.unused = {choice.text for choice in self._choices}
+        self.kernels: dict[str, None] = {}
 
-    def launch(
-        self, kernel: str, configs: list[Config], pruned: list[Config], run: Callable[[Config], Any]
-    ) -> Any:
-        choice = next((each for each in self._choices if _concerns(each, kernel, configs)), None)
-        candidates = pruned
+    def launch(self, launch: AutotunedLaunch, run: Callable[[Config], Any]) -> Any:
+        kernel, configs = launch.kernel, launch.configs
+        self.kernels[kernel] = None
+        choice = next((each for each in self._choices if _concerns(each, launch)), None)
         if choice is not None:
             self.unused.discard(choice.text)
-            candidates = _chosen(choice, configs)
-            if not candidates:
-                listed = "".join(f"\n  {at}: {_describe(each)}" for at, each in enumerate(configs))
-                raise InputError(f"--config {choice.text} matches none of {kernel}'s:{listed}")
+        if (identity := launch.identity) not in self._candidates:
+            self._candidates[identity] = self._in_order(launch, choice)
+        candidates = self._candidates[identity]
         for config in candidates:
             try:
                 launched = run(config)
@@ -66,14 +126,35 @@ class Chooser:
                 continue
             if len(configs) > 1:
                 place = f" {configs.index(config)}" if config in configs else ""
-                why = "as asked" if choice else "A GPU may prefer another; choose with --config"
                 self._note(
                     kernel,
                     f"{kernel} was not autotuned: it took configuration{place} of 0 to "
-                    f"{len(configs) - 1} ({_describe(config)}){',' if choice else '.'} {why}",
+                    f"{len(configs) - 1} ({_describe(config)}){_why(choice)}",
                 )
             return launched
         raise InputError(f"{kernel}'s own pruning leaves it no autotune configuration")
+
+    def _in_order(self, launch: AutotunedLaunch, choice: Choice | None) -> list[Config]:
+        if choice is None:
+            return launch.pruned()
+        if not choice.is_best:
+            return _chosen(choice, launch)
+        assert self._rank
+        valid = launch.valid()
+        # A script's pruning may also make configurations up.
+        configs = [*launch.configs, *(each for each in valid if each not in launch.configs)]
+        allowed = [at for at, each in enumerate(configs) if each in valid]
+        ranked = self._rank(replace(launch, configs=configs), allowed, self._warn)
+        return [configs[at] for at in ranked]
+
+
+def _why(choice: Choice | None) -> str:
+    if choice is None:
+        return (
+            ". A GPU may run another several times faster; --config best takes the one that "
+            "simulates fastest"
+        )
+    return ", which simulates fastest" if choice.is_best else ", as asked"
 
 
 def _sweep_without_report(

@@ -103,9 +103,16 @@ def compilation_of(kernel: Compiled, target: Target) -> Compilation:
 
 
 def read_module(text: str, context: Any, *, lowered: bool) -> Block:
+    return convert_module(parse_module(text, context), context, lowered=lowered)
+
+
+def parse_module(text: str, context: Any) -> Any:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_text(text)
-        module = ir.parse_mlir_module(file.name, context)
+        return ir.parse_mlir_module(file.name, context)
+
+
+def convert_module(module: Any, context: Any, *, lowered: bool) -> Block:
     if not lowered:  # AMD's pipeline has done this already
         manager = ir.pass_manager(context)
         passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)

@@ -21,6 +21,7 @@ from triton.runtime.jit import JITFunction
 
 from numaloc.errors import InputError
 from numaloc.sources.targets import Target
+from numaloc.sources.triton.internals.autotuned import AutotunedLaunch, Config
 from numaloc.sources.triton.internals.compiled import Compiled, binary_of
 from numaloc.sources.triton.internals.driver import stand_in_driver
 
@@ -36,7 +37,7 @@ def intercepting(
     target: Target,
     has_gpu: bool,
     on_launch: Callable[[Compiled, tuple[int, int, int], Sequence[Any]], None],
-    on_autotune: Callable[..., Any],
+    on_autotune: Callable[[AutotunedLaunch, Callable[[Config], Any]], Any],
 ) -> Iterator[None]:
     """Report each launch. With no GPU, stand in for the driver, so that nothing runs."""
     if not isinstance(tl.zeros, JITFunction):
@@ -68,9 +69,8 @@ def intercepting(
             with patch.object(tuner, "configs", [config]):
                 return tuner_run(tuner, *args, **kwargs)
 
-        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        pruned = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
-        return on_autotune(tuner.base_fn.__name__, tuner.configs, list(pruned), run_with)
+        positional = dict(zip(tuner.arg_names, args, strict=False))
+        return on_autotune(AutotunedLaunch(tuner, tuner.configs, positional, kwargs), run_with)
 
     def replace(owner: Any, name: str, value: Any) -> None:
         stack.enter_context(patch.object(owner, name, value))

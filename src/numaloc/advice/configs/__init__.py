@@ -1,0 +1,1 @@
+"""Which autotune configuration to take: all of them ranked, or the best few picked cheaply."""
