@@ -118,3 +118,12 @@ def test_no_verdict_depends_on_the_base_addresses(name, machine):
 
 def descriptions(advice):
     return sorted(each.description for each in advice.changes)
+
+
+@pytest.mark.parametrize("waves", [4, 8])
+@pytest.mark.parametrize("shape", [(4096, 4096), (4864, 4096), (4864, 4160), (4864, 8192)], ids=str)
+def test_it_promises_little_where_an_mi300x_was_measured_to_gain_little(shape, waves):
+    """ROCm's Gluon tutorial: the group size moves these GEMMs by under 2%, and a pad by 1 to 5%."""
+    sizes = dict(zip("nk", shape, strict=True), m=4096, tile_m=256, tile_n=256)
+    (advice,) = numaloc.advise(numaloc.workload("gemm", **sizes, waves=waves), "mi300x").dispatches
+    assert max(each.speedup for each in (advice.remap, *advice.changes)) <= 1.05

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import numaloc
+from numaloc._core.trace import ProgramBuilder
 from numaloc.cli import cli
 from numaloc.machines import preset_names
 from tests.policies.samples import BASE, scattered_surveys
@@ -133,3 +134,12 @@ def test_a_bad_option_exits_2_with_its_cause(option, message):
     result = run("advise", *MHA, *option)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_a_lane_across_two_tensors_and_a_dispatch_with_no_record():
+    operands = numaloc.Operand("low", BASE, 6), numaloc.Operand("high", BASE + 6, 64)
+    across = dispatch_of([Access(pid, (BASE + 4,)) for pid in range(9)], operands=operands)
+    idle = numaloc.Dispatch(2, "idle", ProgramBuilder().finish((4, 1, 1)))
+    trace = numaloc.Trace((across, idle))
+    check_never_worse(numaloc.advise(trace, "mcm4"))
+    assert numaloc.compare(trace, numaloc.analyze(trace, "mi300x-cpx")).divisions

@@ -45,7 +45,7 @@ def hit_rate(simulation):
         ),
         (
             "prefill",
-            ATTENTION | {"heads": 12},
+            ATTENTION | {"heads": 12, "head_dim": 64},
             machine("mi300x", **{"l2.size_bytes": "512 KB"}),
             "head-first",
             True,

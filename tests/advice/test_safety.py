@@ -14,17 +14,20 @@ GRID = 64
 OPERANDS = (Operand("x", BASE, 1 << 24), Operand("out", OUT, 1 << 20))
 
 
-def advice_for(ending, sharers=lambda pid: pid // 8):
-    """By default eight neighbours share a block, so a remap cuts the traffic eightfold."""
+def dispatch_with(ending, **fields):
+    """Eight neighbours share a block, so a remap cuts the traffic eightfold."""
     accesses = []
     for pid in range(GRID):
-        starts = range(BASE + sharers(pid) * BLOCK, BASE + (sharers(pid) + 1) * BLOCK, 1024)
+        starts = range(BASE + pid // 8 * BLOCK, BASE + (pid // 8 + 1) * BLOCK, 1024)
         accesses += [Access(pid, tuple(range(at, at + 1024, 16)), 16) for at in starts]
         for line, (operation, words) in enumerate(ending(pid), 2):
             lanes = tuple(OUT + 4 * word for word in words)
             accesses += [Access(pid, lanes, 4, operation, line=line)] if lanes else []
-    trace = numaloc.Trace((dispatch_of(accesses, operands=OPERANDS),))
-    return numaloc.advise(trace, "mi300x")
+    return dispatch_of(accesses, operands=OPERANDS, **fields)
+
+
+def advice_for(ending):
+    return numaloc.advise(numaloc.Trace((dispatch_with(ending),)), "mi300x")
 
 
 def row(index):
@@ -80,12 +83,26 @@ def test_communication_withholds_every_other_order(ending, message):
 
 
 @pytest.mark.parametrize("tile", [lambda pid: pid % 8, lambda pid: pid % 16])
-def test_atomics_of_unknown_scope_that_share_a_die_go_on_sharing_one(tile, tmp_path):
+def test_atomics_of_unknown_scope_that_share_a_die_go_on_sharing_one(tile):
     result = advice_for(lambda pid: [(ATOMIC, row(tile(pid)))])
     remap = result.dispatches[0].remap
-    assert remap.helps or "would part them" in remap.withheld
+    assert remap.helps or "could part them" in remap.withheld
     function = function_of(remap.python)
     placed = {(tile(function(pid, GRID)), pid % 8) for pid in range(GRID)}
     (planned,) = result._plan[0].schedules
     tiles = len({tile(pid) for pid in range(GRID)})
     assert len(placed) == len(set(zip(tile(np.arange(GRID)), planned.dies, strict=True))) == tiles
+
+
+def test_one_dispatch_that_communicates_withholds_the_remap_of_its_whole_kernel():
+    def plain(pid):
+        return [(WRITE, row(pid))]
+
+    dispatches = (
+        dispatch_with(plain),
+        dispatch_with(lambda pid: [(READ, before(pid)), (WRITE, [pid])], id=2),
+        dispatch_with(plain, id=3, kernel="another"),
+    )
+    first, second, third = (e.remap for e in numaloc.advise(numaloc.Trace(dispatches)).dispatches)
+    assert first.withheld == f"in dispatch 2 of this kernel, {second.withheld}"
+    assert (first.helps, third.withheld) == (False, None)

@@ -71,6 +71,7 @@ def test_the_bytes_are_those_of_plain_sets(accesses, gap_bytes):
 FLOOR_SPLIT = [tile(pid, pid % 8 * 2 + pid // 8) for pid in range(20)]
 HALVED = [tile(pid, pid // 2) for pid in range(20)]
 SCALAR = [Access(pid, (BASE,), operation=Operation.WRITE, line=7) for pid in range(64)]
+SLOTS = [Access(pid, (BASE + (1 << 20) + 4 * pid,)) for pid in range(20)]
 ELSEWHERE = [tile(pid, 1000 + pid, line=9) for pid in range(20)]
 
 
@@ -81,6 +82,9 @@ ELSEWHERE = [tile(pid, 1000 + pid, line=9) for pid in range(20)]
         (FLOOR_SPLIT, 20, Known.YES, "tiling"),
         (FLOOR_SPLIT, 0, Known.UNKNOWN, "race"),  # a log, which does not show the missing end
         (HALVED, 20, Known.UNKNOWN, "tiling"),
+        (HALVED, 20, Known.YES, "tiling"),  # an axis of the grid is ignored
+        (HALVED + SLOTS, 20, Known.UNKNOWN, None),  # a small cache, and its slots
+        (HALVED, 30, Known.UNKNOWN, None),
         (HALVED, 10, Known.UNKNOWN, "race"),  # split-K with a store in place of an atomic
         (HALVED, 10, Known.NO, "race"),
         (HALVED, 10, Known.YES, None),

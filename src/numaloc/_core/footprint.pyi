@@ -1,5 +1,7 @@
 """The headers in csrc/footprint/ describe these, and the fields of their structured arrays."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -79,7 +81,7 @@ class WriteHistory:
 
 def site_ranges(program: Program, hole_bytes: int, progress: Progress, /) -> list[_Rows]: ...
 def touchers_of(program: Program, byte: int, progress: Progress, /) -> _Rows: ...
-def relocate(program: Program, moves: list[_Move], progress: Progress, /) -> Program: ...
+def relocate(program: Program, moves: Sequence[_Move], progress: Progress, /) -> Program: ...
 def touched_bounds(program: Program, regions: _Rows, progress: Progress, /) -> _Rows: ...
 def study_operand(
     exact: AccessMap,

@@ -43,9 +43,12 @@ def _saving_note(before: Simulation, remap: RemapAdvice) -> str:
     traffic = f"cuts the traffic by {in_words(notable)}" if notable else ""
     if remap.speedup is None:
         return f"It {traffic or 'cuts the traffic a little'}; its time was not simulated."
-    noise = f"the noise is {max(before.noise or 0, remap.simulation.noise or 0):.1%}"
+    share = max(before.noise or 0, remap.simulation.noise or 0)
+    noise, also = f"the noise is {share:.1%}", f", and {traffic}" * bool(traffic)
+    if remap.saves == "time" and remap.speedup > 1 + share:
+        return f"It is {remap.speedup:.2f}x as fast ({noise}){also}."
     if remap.saves == "time":
-        return f"It is {remap.speedup:.2f}x as fast ({noise}){f', and {traffic}' * bool(traffic)}."
+        return f"It is faster on average over other pages, though not on these ({noise}){also}."
     return (
         f"It {traffic or 'cuts the traffic a little'}, and gains no time that can be told from "
         f"chance ({noise})."

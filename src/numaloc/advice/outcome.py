@@ -18,6 +18,7 @@ from numaloc.cost.noise import spread
 from numaloc.cost.simulation.results import Simulation
 from numaloc.policies.plan import Schedule
 from numaloc.policies.survey import DispatchSurvey, Pages, Survey
+from numaloc.sharing.communication import Communication
 from numaloc.trace.remaps import Remap
 
 
@@ -32,10 +33,15 @@ class Noise:
     def of(self, place: int) -> float:
         return spread(each.simulations[place].cycles for each in self.draws)
 
+    @cached_property
+    def _is_alike(self) -> bool:
+        """An exact run differs from one that skips for other reasons than chance."""
+        return self.draws[0].is_sampled == self.given.is_sampled
+
     def with_given(self, place: int) -> float:
-        """Counts the traced addresses as one more draw, where the caches had the same history."""
+        """Counts the traced addresses as one more draw, if that run is of the same kind."""
         runs = [each.simulations[place] for each in self.draws]
-        if self.sample.kept[place] == place:
+        if self.sample.kept[place] == place and self._is_alike:
             runs.append(self.given.simulations[place])
         return spread(each.cycles for each in runs)
 
@@ -45,17 +51,18 @@ class Noise:
 
     def total(self) -> Simulation:
         whole, is_all = self.given.total, len(self.sample.kept) == len(self.sample.places)
-        costs = [each.cost for each in (*self.draws, *[self.given] * is_all)]
+        costs = [each.cost for each in (*self.draws, *[self.given] * (is_all and self._is_alike))]
         return replace(whole, noise=spread(costs)) if whole.cycles else whole
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`choices` and `at_stake` are by place in the sample, and `changes` by index of a dispatch."""
+    """`choices` and `at_stake` are by place in the sample, and the mappings by kind or dispatch."""
 
     survey: Survey
     sample: Sample
     page_bytes: int
+    constraints: Mapping[int, Communication]
     choices: Sequence[Choice]
     changes: Mapping[int, Changes]
     at_stake: Sequence[bool]
@@ -119,6 +126,8 @@ class Outcome:
         choice = None if place is None else self.choices[place]
         remap, after = choice.remap if choice else Remap(), self.remapped.simulations[at]
         grid = self.survey.trace.dispatches[at].grid
+        constraint = self.constraints[self.sample.kinds[at]]
+        doubt = constraint.doubt if choice and choice.has_unsafe and not remap.steps else None
         python, triton, hip = _sources(remap, self.survey.machine.dies, grid)
         return results.RemapAdvice(
             simulation=self.noises[1].on(after, place),
@@ -129,8 +138,8 @@ class Outcome:
             triton=triton,
             hip=hip,
             saves=choice.saves if choice else None,
-            withheld=choice.withheld if choice else None,
-            caution=choice.communication.caution if choice and remap.steps else None,
+            withheld=constraint.reliance or doubt,
+            caution=constraint.caution if remap.steps else None,
             searched=choice is not None,
         )
 

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 from numaloc.advice.ensemble import Ensemble
 from numaloc.advice.remap_search import rank_remaps
 from numaloc.advice.traffic import Traffic, TrafficModel
-from numaloc.advice.trials import Trial, handicap
+from numaloc.advice.trials import Trial, Trials, handicap
 from numaloc.cost.noise import Gain
+from numaloc.cost.simulation.results import Simulation
 from numaloc.policies.dealing import closed_form_schedule
 from numaloc.policies.plan import Schedule
-from numaloc.policies.schedules.round_robin import round_robin
-from numaloc.sharing.communication import Communication, find_communication
+from numaloc.sharing.communication import Communication
 from numaloc.trace.remaps import Remap
+from numaloc.trace.repeats import once_each
 
 Saving = Literal["time", "traffic"]
 
@@ -26,7 +27,7 @@ _CONFIRMATIONS = 2
 _HEAVY_SHARE = 0.25
 
 # Less than this is no gain and no loss, however small the noise.
-TIE = 0.01
+_TIE = 0.01
 # Among candidates this close in time, the one with least traffic wins.
 _CLOSE = 0.005
 # One draw can be this unlucky, so a candidate that loses less goes on to the others.
@@ -35,16 +36,24 @@ _UNLUCKY = 0.05
 _WORTHWHILE_TRAFFIC = 0.05
 
 
+class Effort(NamedTuple):
+    time: float
+    traffic: float
+
+
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """What one kind of dispatch should do. `schedule` is that of `remap`, if it `saves` any."""
+    """What one kind of dispatch should do. `schedule` is that of `remap`, if it `saves` any.
+
+    `has_unsafe` says that a promising order was passed over, since it would part some sharers.
+    """
 
     model: TrafficModel
     communication: Communication
     remap: Remap = IDENTITY
     schedule: Schedule | None = None
     saves: Saving | None = None
-    withheld: str | None = None
+    has_unsafe: bool = False
 
     def with_remap(self, remap: Remap) -> "Choice":
         dispatch, machine = self.model.surveyed.dispatch, self.model.surveyed.machine
@@ -54,16 +63,35 @@ class Choice:
     def without_remap(self) -> "Choice":
         return replace(self, remap=IDENTITY, schedule=None, saves=None)
 
+    def held_to(
+        self, before: Effort, after: Effort, noise: float, *, is_estimate: bool
+    ) -> "Choice":
+        """A gain in time that was only estimated, from runs that skip, has to show again."""
+        if after.time > before.time * (1 + max(noise, _TIE)):
+            return self.without_remap()
+        if self.saves != "time" or not is_estimate or after.time * (1 + _TIE) < before.time:
+            return self
+        cuts = _cuts(before.traffic, after.traffic)
+        return replace(self, saves="traffic") if cuts else self.without_remap()
 
-class _Outcome(NamedTuple):
-    time: float
-    traffic: float
+
+def measure(trials: Trials, trial: Trial, indices: Sequence[int]) -> Effort:
+    """Of some dispatches together."""
+    machine, baseline = trials.setting.machine, trials.baseline.simulations
+
+    def traffic(before: Simulation, after: Simulation) -> float:
+        return Traffic.of(after).seconds(machine) * handicap(before, after)
+
+    runs = ([each[at] for at in indices] for each in (baseline, trial.simulations))
+    return Effort(sum(trial.costs[at] for at in indices), sum(once_each(traffic, *runs)))
 
 
-def find_remaps(ensemble: Ensemble, groups: Sequence[Sequence[int]]) -> list[Choice]:
+def find_remaps(
+    ensemble: Ensemble, groups: Sequence[Sequence[int]], constraints: Sequence[Communication]
+) -> list[Choice]:
     """By dispatch. Those of a group share a choice, and groups try theirs in the same runs."""
     first = ensemble.first
-    given, machine = first.setting.plan, first.setting.machine
+    given = first.setting.plan
 
     def by_dispatch(choices: Sequence[Choice]) -> list[Choice]:
         found = {at: each for group, each in zip(groups, choices, strict=True) for at in group}
@@ -72,24 +100,27 @@ def find_remaps(ensemble: Ensemble, groups: Sequence[Sequence[int]]) -> list[Cho
     def schedules(choices: Sequence[Choice]) -> tuple[Schedule, ...]:
         return remapped_schedules(by_dispatch(choices), given.schedules)
 
-    def outcome(trial: Trial, group: Sequence[int]) -> _Outcome:
-        runs = ((first.baseline.simulations[at], trial.simulations[at]) for at in group)
-        traffic = sum(Traffic.of(run).seconds(machine) * handicap(base, run) for base, run in runs)
-        return _Outcome(sum(trial.costs[at] for at in group), traffic)
+    def outcome(trial: Trial, group: Sequence[int]) -> Effort:
+        return measure(first, trial, group)
 
     def saving(trials: Sequence[Trial], group: Sequence[int]) -> Saving | None:
         old, new = (
             [outcome(each, group) for each in side] for side in (ensemble.baselines, trials)
         )
         gain = Gain.of([each.time for each in old], [each.time for each in new])
-        if gain.is_faster(TIE) and not first.setting.options.counts_only:
+        if gain.is_faster(_TIE) and not first.setting.options.counts_only:
             return "time"
         cuts = _cuts(fmean(each.traffic for each in old), fmean(each.traffic for each in new))
         return "traffic" if cuts and not gain.is_slower(_CLOSE) else None
 
     times = [outcome(first.baseline, group).time for group in groups]
     ranked = [
-        _candidates(ensemble, group[0], _SIMULATED if time >= _HEAVY_SHARE * max(times) else 1)
+        _candidates(
+            ensemble,
+            group[0],
+            constraints[group[0]],
+            _SIMULATED if time >= _HEAVY_SHARE * max(times) else 1,
+        )
         for group, time in zip(groups, times, strict=True)
     ]
     rounds = [
@@ -117,7 +148,7 @@ def find_remaps(ensemble: Ensemble, groups: Sequence[Sequence[int]]) -> list[Cho
         if holds:
             break
     after, before = ensemble.run(schedules(chosen)), ensemble.baselines
-    if Gain.of([each.cost for each in before], [each.cost for each in after]).is_slower(TIE):
+    if Gain.of([each.cost for each in before], [each.cost for each in after]).is_slower(_TIE):
         chosen = [each.without_remap() for each in chosen]
     return by_dispatch(chosen)
 
@@ -129,19 +160,20 @@ def remapped_schedules(
     return tuple((choice and choice.schedule) or schedule for choice, schedule in pairs)
 
 
-def _candidates(ensemble: Ensemble, at: int, count: int) -> tuple[Choice, list[Choice]]:
+def _candidates(
+    ensemble: Ensemble, at: int, found: Communication, count: int
+) -> tuple[Choice, list[Choice]]:
     """The choice to leave a dispatch as it is, and the remaps that are worth a simulation."""
     surveyed, given = ensemble.first.survey.dispatches[at], ensemble.first.setting.plan
-    found = find_communication(surveyed.dispatch, surveyed.maps, round_robin(surveyed).dies)
-    kept = Choice(TrafficModel(surveyed), found, withheld=found.reliance)
+    kept = Choice(TrafficModel(surveyed), found)
     if found.reliance:
         return kept, []
     remaps, has_unsafe = rank_remaps(kept.model, given.schedules[at], given.placement, count, found)
-    tried = list(map(kept.with_remap, remaps))
-    return replace(kept, withheld=found.doubt if has_unsafe else None), tried
+    kept = replace(kept, has_unsafe=has_unsafe)
+    return kept, list(map(kept.with_remap, remaps))
 
 
-def _leader(before: _Outcome, tried: dict[Choice, _Outcome]) -> Choice | None:
+def _leader(before: Effort, tried: dict[Choice, Effort]) -> Choice | None:
     hopeful = {
         choice: after
         for choice, after in tried.items()

@@ -16,7 +16,8 @@ from numaloc.advice.ensemble import Ensemble
 from numaloc.advice.finer_pages import find_finer_pages
 from numaloc.advice.full import Pinning, find_full
 from numaloc.advice.outcome import Noise, Outcome
-from numaloc.advice.remap import TIE, Choice, find_remaps, remapped_schedules
+from numaloc.advice.remap import Choice, find_remaps, measure, remapped_schedules
+from numaloc.advice.safety import find_constraints
 from numaloc.advice.sample import Sample, only
 from numaloc.advice.tiers import try_tiers
 from numaloc.advice.trials import Trial, Trials
@@ -56,7 +57,10 @@ def search(whole: Setting, page_bytes: int, budget: float, threads: int | None) 
     first = ensemble.first
     first.survey.check_page_count(min(page_bytes, whole.machine.interleave_bytes))
 
-    proposed = find_remaps(ensemble, sample.groups)
+    given.run([whole.plan], with_references=True)
+    constraints = find_constraints(given.survey, sample.kinds)
+    by_place = [constraints[sample.kinds[at]] for at in sample.kept]
+    proposed = find_remaps(ensemble, sample.groups, by_place)
     choices, baseline, remapped, noises = _confirmed(proposed, sample, ensemble, given)
     start = ensemble.run(remapped_schedules(choices, first.setting.plan.schedules))[0]
     subjects = [
@@ -92,6 +96,7 @@ def search(whole: Setting, page_bytes: int, budget: float, threads: int | None) 
         given.survey,
         sample,
         page_bytes,
+        constraints,
         choices,
         changes,
         at_stake,
@@ -111,7 +116,7 @@ def search(whole: Setting, page_bytes: int, budget: float, threads: int | None) 
         outcome.replicated_bytes(),
         given.runs + ensemble.runs + sum(each.runs for each in changes.values()),
         sample.places.count(None),
-        not all(each.communication.is_complete for each in choices),
+        not all(each.is_complete for each in constraints.values()),
     )
 
 
@@ -123,7 +128,7 @@ def _searching(setting: Setting) -> Setting:
 def _confirmed(
     choices: Sequence[Choice], sample: Sample, ensemble: Ensemble, given: Trials
 ) -> tuple[Sequence[Choice], Trial, Trial, tuple[Noise, Noise]]:
-    """Withdraws the remaps that lose time on the whole trace, beyond the noise.
+    """Holds the remaps to the runs of the whole trace, and withdraws those that fail there.
 
     Gives those that are left, the runs without and with them, and the noise of each run.
     """
@@ -134,15 +139,19 @@ def _confirmed(
         before, after = given.run(plans, with_references=True)
         drawn = ensemble.run(remapped_schedules(choices, ensemble.setting.plan.schedules))
         noises = Noise(ensemble.baselines, before, sample), Noise(drawn, after, sample)
-        losses = dict.fromkeys(choices, 0.0)
-        for place, old, new in zip(sample.places, before.costs, after.costs, strict=True):
+        members: dict[Choice, list[tuple[int, int]]] = {}
+        for at, place in enumerate(sample.places):
             if place is not None and choices[place].schedule:
-                noise = max(TIE, *(each.with_given(place) for each in noises))
-                losses[choices[place]] += new - old * (1 + noise)
-        if not any(loss > 0 for loss in losses.values()):
+                members.setdefault(choices[place], []).append((at, place))
+        held = {}
+        for choice, pairs in members.items():
+            indices, places = zip(*pairs, strict=True)
+            noise = max(each.with_given(place) for each in noises for place in set(places))
+            old, new = (measure(given, each, indices) for each in (before, after))
+            held[choice] = choice.held_to(old, new, noise, is_estimate=drawn[0].is_sampled)
+        choices = [held.get(each, each) for each in choices]
+        if all(each.schedule for each in held.values()):
             return choices, before, after, noises
-        kept = {each: each.without_remap() if loss > 0 else each for each, loss in losses.items()}
-        choices = [kept[each] for each in choices]
 
 
 def _changes(

@@ -34,6 +34,10 @@ class Trial:
     def total(self) -> Simulation:
         return self.simulations[0] if len(self.simulations) == 1 else total(self.simulations)
 
+    @cached_property
+    def is_sampled(self) -> bool:
+        return any(each.sampled < 1 for each in self.simulations)
+
     @property
     def cost(self) -> float:
         return sum(self.costs)

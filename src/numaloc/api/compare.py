@@ -27,7 +27,7 @@ from numaloc.report.blocks import Report
 from numaloc.report.descriptions.comparison import describe_comparison
 
 # Past this ratio, runs that skip their steady stretches are exact enough to confirm a difference.
-_CLEAR_RATIO = 1.1
+_CLEAR_RATIO = 1.25
 
 
 @dataclass(frozen=True)

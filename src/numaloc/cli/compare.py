@@ -113,7 +113,7 @@ def _reading(own: Settings) -> Settings:
 
 def _policies(own: Settings, common: Settings) -> Settings:
     """A side's plan replaces the common policies. Its placements and layouts add to them."""
-    base = {"schedule": None, "placement": ()} if "plan" in own else common
+    base: Settings = {"schedule": None, "placement": ()} if "plan" in own else common
     return {
         "plan": own.get("plan", common["plan"]),
         "schedule": own.get("schedule", base["schedule"]),

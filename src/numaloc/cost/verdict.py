@@ -125,7 +125,10 @@ def _drivers(dispatch: DispatchAnalysis) -> list[str]:
         if covered >= _MAJOR_SHARE * total:
             break
         covered += remote[operand.name]
-        by_remedy.setdefault(operand.remedy.explanation, []).append(operand.name)
+        remedy = operand.remedy.explanation
+        if operand.remedy.action == "co-schedule":
+            remedy += " (`numaloc advise` checks that the workgroups may be reordered)"
+        by_remedy.setdefault(remedy, []).append(operand.name)
     return [
         f"{in_words(names)} {'drive' if names[1:] else 'drives'} "
         f"{sum(remote[name] for name in names) / total:.0%} of the remote bytes. "

@@ -56,7 +56,7 @@ class Communication:
         return (
             f"the workgroups that update the same bytes of {names} atomically ({self.place}) run "
             "on one die, and the trace does not show whether those atomics have device scope; "
-            "the orders that promise a gain would part them"
+            "a remap could part them"
         )
 
     @property

@@ -18,9 +18,10 @@ from numaloc.trace.model import Operand
 Fault = Literal["tiling", "race"]
 
 _SCALAR_BYTES = 64
-# A broken tiling stores as many tiles as the tensor has, but the wrong ones. With ragged edges
-# and masked strays, that is between these multiples of its bytes.
-_LEAST_TILED, _MOST_TILED = 0.5, 1.5
+# A broken tiling stores as many bytes as the tensor has, but the wrong ones. Ragged edges and
+# masked strays move that by the first share. Even repeats are often meant, and get the second.
+_RAGGED, _EVEN = 0.5, 0.1
+_INDEX_TYPES = ("int32", "int64", "uint32", "uint64")
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,27 @@ def _judge(
     histogram = stored.sharing_histogram
     is_uniform = len(histogram) == 1
     is_scalar = set(histogram) == {stored.num_wgs} and stored.unique_bytes <= _SCALAR_BYTES
-    if Known.NO not in same and (is_scalar or (is_uniform and same == {Known.YES})):
-        return None
-    tiled = _with_repeats(histogram) / _tensor_bytes(access.operand)
-    if missing_bytes and _LEAST_TILED <= tiled <= _MOST_TILED and not is_scalar:
+    if is_scalar:
+        return "race" if Known.NO in same else None
+    tensor_bytes = _tensor_bytes(access.operand)
+    tiled = _with_repeats(histogram) / tensor_bytes
+    # In a cache or a pool, padding tokens share a spare slot, and a group's heads share a row.
+    is_cache = tiled < 1 - _RAGGED or (
+        2 * missing_bytes >= tensor_bytes and _has_indices(access, sites)
+    )
+    if missing_bytes and not is_cache and abs(tiled - 1) <= (_EVEN if is_uniform else _RAGGED):
         return "tiling"
     if Known.NO in same:
         return "race"
-    # In a cache or a pool, most of which is left alone, padding tokens share a spare slot.
-    if same == {Known.YES} or tiled < _LEAST_TILED:
+    if same == {Known.YES} or is_cache or (is_uniform and missing_bytes):
         return None
     return None if is_uniform and _is_side_output(access, sites, stored) else "race"
+
+
+def _has_indices(access: AccessMap, sites: Sites) -> bool:
+    """Whether the dispatch may take its addresses from memory, and not from its ids alone."""
+    types = (each.dtype for each in access.dispatch.operands if each != access.operand)
+    return any(each in _INDEX_TYPES for each in types) or bool((sites.loads & sites.scalars).any())
 
 
 def _is_side_output(access: AccessMap, sites: Sites, stored: Footprint) -> bool:

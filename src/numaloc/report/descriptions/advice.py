@@ -72,7 +72,9 @@ def describe_advice(
         helped = sum(each.remap.helps for each in dispatches)
         summary = [f"A remap helps {helped:,} of the {plural(len(dispatches), 'dispatch')}."]
         if withheld := sum(bool(each.remap.withheld) for each in dispatches):
-            summary.append(f"It is withheld from {withheld:,}, whose workgroups communicate.")
+            summary.append(
+                f"It is withheld from {withheld:,}, for which another order may be unsafe."
+            )
         full = total.full if any(each.full.helps for each in dispatches) else None
         runs = {"baseline": total.baseline, "remap": total.remap} | ({"full": full} if full else {})
         yield Verdict(summary, _tiles(total.baseline, total.remap, full))

@@ -155,13 +155,13 @@ def _flops(dispatches: Analyses) -> float:
 def _pace(dispatch: DispatchAnalysis) -> str:
     run, fit = dispatch.simulation, dispatch.occupancy
     occupancy = (
-        f"Occupancy: {plural(fit.workgroups_per_cu, 'workgroup')} to a compute unit, in "
+        f"Occupancy: a compute unit has room for {plural(fit.workgroups_per_cu, 'workgroup')}, in "
         f"{percent(fit.wave_slots)} of its wave slots."
     )
     if not (run and run.seconds):
         return occupancy
-    matrix = f"{speed(flops, run)}, and " if (flops := _flops([dispatch])) else ""
-    return f"Simulated speed: {matrix}{speed(None, run)} at the memory. {occupancy}"
+    rates = dict.fromkeys(str(speed(flops, run)) for flops in (_flops([dispatch]), None))
+    return f"Simulated speed: {', and '.join(rates)} at the memory. {occupancy}"
 
 
 def _tiles(run: Simulation | None, dispatches: Analyses, machine: Machine) -> list[Tile]:

@@ -12,6 +12,8 @@ from numaloc.support.units import plural
 from numaloc.trace.model import Trace
 
 _MAX_SHOWN_OPERANDS = 12
+# A product of 32 x 32 tiles of 16-bit elements does this much for each byte that it loads.
+_DENSE_FLOPS_PER_BYTE = 16
 
 
 def describe_simulation(
@@ -33,10 +35,10 @@ def run_cost(run: Simulation) -> int:
 
 
 def speed(flops: float | None, run: Simulation | None) -> Cell | None:
-    """FLOP/s where there is matrix work, and otherwise the bytes that memory moves."""
+    """FLOP/s where the arithmetic is dense, and otherwise the bytes that memory moves."""
     if not (run and run.seconds):
         return None
-    if flops:
+    if flops and flops >= _DENSE_FLOPS_PER_BYTE * run.levels["l2"].served_bytes:
         return flop_rate(flops / run.seconds)
     return bandwidth(run.memory.moved_bytes / run.seconds)
 
