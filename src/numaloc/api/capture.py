@@ -1,17 +1,17 @@
 """Traces of Triton kernels, from a block of Python or from a whole script."""
 
-import importlib.util
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from numaloc.errors import InputError, missing_extra
+from numaloc.errors import InputError
 from numaloc.machines import load_machine
 from numaloc.machines.default import PRESET_OF_TARGET
 from numaloc.sources.targets import DEFAULT_TARGET
 from numaloc.sources.triton.options import CaptureOptions
+from numaloc.sources.triton.requirements import check_requirements
 from numaloc.trace.model import Trace
 
 if TYPE_CHECKING:
@@ -75,13 +75,8 @@ def check_script(script: str) -> None:
         )
 
 
-def check_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        raise missing_extra("capture", "capturing Triton kernels")
-
-
 def _start(options: CaptureOptions, alert: Callable[[str], None]) -> "Session":
-    check_extra()
+    check_requirements()
     from numaloc.sources.triton.session import Session
 
     if not any(choice.is_best for choice in options.choices):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from numaloc.advice.configs.results import RankedLaunch
-from numaloc.api.capture import check_extra, check_script
+from numaloc.api.capture import check_script
 from numaloc.api.result import Result
 from numaloc.cost.simulation.options import provenance
 from numaloc.errors import InputError, NumalocError
@@ -16,6 +16,7 @@ from numaloc.report.blocks import Report
 from numaloc.report.descriptions.tuning import describe_tuning
 from numaloc.sources.targets import DEFAULT_TARGET, find_target, target_on
 from numaloc.sources.triton.options import BEST, CaptureOptions
+from numaloc.sources.triton.requirements import check_requirements
 from numaloc.support.files import StrPath
 from numaloc.trace.model import Selection
 
@@ -91,7 +92,7 @@ def tune_script(
     if not callable(script):
         check_script(name)
     options = CaptureOptions.of(chip.name, kernel, BEST, compute, interpret=False)
-    check_extra()
+    check_requirements()
     from numaloc.advice.configs.ranking import Ranker
     from numaloc.sources.triton.script import describe_failure, run_script
     from numaloc.sources.triton.session import Session

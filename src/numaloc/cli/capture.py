@@ -54,8 +54,9 @@ def command(
     """
     if output is None:
         raise InputError("give -o OUT.nloc before the script; what follows it goes to the script")
+    asked = replace(CaptureOptions.of(**given), only_saved=output_suffix(output) == ".nloc")
     with running_script(as_json) as alerts:
-        trace, failure = capture_script(script, arguments, CaptureOptions.of(**given), alerts)
+        trace, failure = capture_script(script, arguments, asked, alerts)
     trace = replace(trace, warnings=alerts.unsaid(trace.warnings))
     warn(save(trace, output))
     show(list_dispatches(trace), as_json)

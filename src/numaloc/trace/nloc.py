@@ -5,8 +5,9 @@ import itertools
 import json
 import struct
 import zlib
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, cast
 
 import msgspec
 import zstandard
@@ -85,19 +86,34 @@ class _Index(msgspec.Struct):
             raise ValueError("a lifetime's size or ids are out of range")
 
 
+class _PackedProgram:
+    """A program as the file will hold it, with as much of its interface as a listing needs."""
+
+    def __init__(self, program: Program) -> None:
+        self.grid, self.num_records = program.grid, program.num_records
+        self.workgroup_ids = program.workgroup_ids
+        self.payload = _payload_of(program, Progress())
+
+
+def packed(dispatch: Dispatch) -> Dispatch:
+    """The dispatch in a small fraction of the memory. It can only be listed and written."""
+    return replace(dispatch, program=cast(Program, _PackedProgram(dispatch.program)))
+
+
+def _payload_of(program: Program | _PackedProgram, progress: Progress) -> bytes:
+    if isinstance(program, _PackedProgram):
+        return program.payload
+    return _compress(encode_program(program, progress))
+
+
 def write_nloc(trace: Trace, stream: BinaryIO, threads: int | None = None) -> None:
     """Write the whole trace. Identical launches share one payload."""
     programs = list(dict.fromkeys(dispatch.program for dispatch in trace.dispatches))
-    packed = run_all(
-        lambda program, progress: _compress(encode_program(program, progress)),
-        programs,
-        label="Compressing",
-        threads=threads,
-    )
+    compressed = run_all(_payload_of, programs, label="Compressing", threads=threads)
     payloads: dict[bytes, int] = {}
     numbers = {
         program: payloads.setdefault(payload, len(payloads))
-        for program, payload in zip(programs, packed, strict=True)
+        for program, payload in zip(programs, compressed, strict=True)
     }
     index = _Index(
         trace.warnings,

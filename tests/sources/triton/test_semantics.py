@@ -89,18 +89,21 @@ def test_only_a_wait_for_others_is_polling(interpret):
 
 
 @triton.jit
-def repeats(x, a, b, c, d, e):
+def repeats(x, a, b, c, d, e, f):
     row, part = tl.program_id(0), tl.program_id(1)
     tl.store(a + row + part, 1.0)  # constant
     of_row, of_part, before = tl.load(x + row), tl.load(x + part), tl.load(e)
     tl.store(b + row, of_row)  # repeated
     tl.store(c + row, of_part)  # differs
     tl.store(d + row + part, of_row)  # cannot tell: overlap
+    wrapped = (row + 2 * part) % 3
+    at_place = tl.load(x + wrapped)
+    tl.store(f + wrapped, at_place * 2)  # repeated, from its own place
     tl.store(e, before + 1)  # cannot tell: update
 
 
 def test_whether_workgroups_store_the_same_value():
-    (dispatch,) = traced(lambda: repeats[(2, 2)](*(floats(4) for _ in range(6))))[0].dispatches
+    (dispatch,) = traced(lambda: repeats[(2, 2)](*(floats(4) for _ in range(7))))[0].dispatches
     lines = ("# constant", "# repeated", "# differs", "# cannot tell: overlap")
     found = [sites_with(dispatch, text, "same_value") for text in lines]
     assert found == [Known.YES, Known.YES, Known.NO, Known.UNKNOWN]

@@ -9,7 +9,8 @@ triton = pytest.importorskip("triton")
 import triton.language as tl
 from torch.utils.checkpoint import checkpoint
 
-from numaloc.sources.triton import session
+from numaloc.sources.torch.contents import Deferred
+from numaloc.sources.triton import deferral
 from tests.sources.triton import kernels
 from tests.sources.triton.helpers import cautions, floats, ints, touched, traced
 
@@ -144,8 +145,8 @@ def test_running_off_a_tensor_into_its_neighbour_is_still_reported():
 
 def test_a_repeated_launch_is_evaluated_once_unless_its_indices_change(monkeypatch):
     runs = []
-    run_fast = session.run_fast
-    monkeypatch.setattr(session, "run_fast", lambda *a, **k: (runs.append(1), run_fast(*a, **k)))
+    run_fast = deferral.run_fast
+    monkeypatch.setattr(deferral, "run_fast", lambda *a, **k: (runs.append(1), run_fast(*a, **k)))
 
     def run():
         table, rows = floats(8, 64), ints([3])
@@ -162,3 +163,30 @@ def test_a_repeated_launch_is_evaluated_once_unless_its_indices_change(monkeypat
         trace, _ = traced(run)
     assert [min(touched(each, "table")[0]) // 64 for each in trace.dispatches] == [3] * 4 + [4] * 2
     assert ([each.id for each in trace.dispatches], len(runs)) == ([1, 2, 3, 4, 5, 6], 2)
+
+
+@triton.jit
+def quantise(weights, levels, scales):
+    at = tl.program_id(0) * 4096 + tl.arange(0, 4096)
+    row = tl.load(weights + at)
+    tl.store(scales + tl.program_id(0), tl.max(row))
+    tl.store(levels + at, (row * 4).to(tl.int8))
+
+
+def test_large_integer_outputs_are_computed_only_when_read(monkeypatch):
+    ran, run = [], Deferred.run
+    monkeypatch.setattr(Deferred, "run", lambda self: (ran.append(1), run(self)))
+
+    def script():
+        weights = torch.rand(128, 4096, device="cuda")
+        levels = torch.empty(130, 4096, device="cuda", dtype=torch.int8)
+        quantise[(128,)](weights, levels, torch.empty(128, device="cuda"))
+        expected = (weights * 4).to(torch.int8)
+        weights.zero_()
+        assert ran == []
+        assert torch.equal(levels[:128], expected)
+        kernels.gather_rows[(1,)](floats(4, 64), levels[127], floats(64), WIDTH=64)
+        return expected[127, 0].item()
+
+    trace, row = traced(script)
+    assert (min(touched(trace.dispatches[1], "table")[0]) // 64, cautions(trace)) == (row, [])

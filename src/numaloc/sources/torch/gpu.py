@@ -1,6 +1,5 @@
 """The stand-in GPU as a whole."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,24 +18,27 @@ from numaloc.sources.torch.placement import Placement
 from numaloc.sources.torch.reads import Reads
 from numaloc.sources.torch.runtime import Replacement, runtime_replacements
 from numaloc.sources.torch.tensors import Storage, Tensor, names_gpu, tensors_in, unseen
-
-# Dynamo compiles nothing under a dispatch mode, and with `fullgraph` would take that for an error.
-_COMPILER_OFF = "TORCHDYNAMO_DISABLE"
+from numaloc.support.environment import environment_defaults
 
 
 class StandInGpu:
     """While it runs, torch has one GPU, whose tensors have addresses and take no memory.
 
     `observe` gets every operator that would run a kernel there, in order. `device` gives the
-    addresses of its tensors, and their values if they are asked for.
+    addresses of its tensors, and their values if they are asked for. `alert`, or else `warn`, is
+    told when the script reads values that were not computed.
     """
 
     def __init__(
-        self, target: Target, warn: Callable[[str], None], observe: Callable[[Call], None]
+        self,
+        target: Target,
+        warn: Callable[[str], None],
+        observe: Callable[[Call], None],
+        alert: Callable[[str], None] | None = None,
     ) -> None:
         self._target, self._warn = target, warn
         self.device = Device()
-        self.reads = Reads(self.device, warn)
+        self.reads = Reads(self.device, alert or warn)
         self.operators = Operators(self.device, self.reads, observe)
         self._placement = Placement(self.device, self.reads, self.operators)
         self.operators.in_script = lambda: self._placement
@@ -47,9 +49,8 @@ class StandInGpu:
         with ExitStack() as stack:
             for owner, name, value in replacements + fake_replacements() + self._replacements():
                 stack.enter_context(patch.object(owner, name, value, create=True))
-            if _COMPILER_OFF not in os.environ:
-                os.environ[_COMPILER_OFF] = "1"
-                stack.callback(os.environ.pop, _COMPILER_OFF, None)
+            # Dynamo compiles nothing under a dispatch mode, and with `fullgraph` would raise.
+            stack.enter_context(environment_defaults(TORCHDYNAMO_DISABLE="1"))
             try:
                 with self.operators, self._placement:
                     yield

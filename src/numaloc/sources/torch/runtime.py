@@ -68,6 +68,11 @@ class _Generator(torch.Generator, metaclass=_AnyGenerator):  # type: ignore[misc
         return torch._C.Generator("cpu" if names_gpu(device) else device)
 
 
+def _empty_strided(shape: Any, strides: Any, dtype: Any) -> Any:
+    """What the files that Inductor saves allocate with."""
+    return torch.empty_strided(shape, strides, dtype=dtype, device=GPU)
+
+
 def _properties(target: Target) -> SimpleNamespace:
     major, minor = target.capability
     return SimpleNamespace(
@@ -191,6 +196,7 @@ def runtime_replacements(
         (profile, "__init__", profile_the_host),
         (torch._C, "_get_accelerator", always(torch.device("cuda"))),
         (torch._C, "_cuda_getCurrentRawStream", always(0)),
+        (torch._C._dynamo.guards, "_empty_strided_cuda", _empty_strided),
         (torch.version, "hip", "7.0.0" if amd else None),
         (torch.version, "cuda", None if amd else "12.8"),
         (torch, "Generator", _Generator),

@@ -234,6 +234,8 @@ class Evaluator:
                 step(part)
             return self._get(part, block.ops[-1].operands)
 
+        pairs = zip(block.arguments[1:], arguments[1:], strict=True)
+        arguments[1:] = [held if value in self._needed else _UNUSED for value, held in pairs]
         stretch = loop.stretch(compute, frame, arguments, stride, trips)
         if stretch is None:
             return np.zeros(1, np.int64), arguments[1:]

@@ -1,7 +1,7 @@
 """The fast route: evaluate what feeds addresses, masks and control flow, and integer stores."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from functools import partial
 
 import numpy as np
@@ -33,14 +33,19 @@ class _MustWaitError(Exception):
     """Some workgroups wait for others, which they cannot do in step."""
 
 
-def run_fast(recorder: Recorder, *, outputs: bool, reads: bool = True) -> None:
-    """With `outputs` every store is computed. Without `reads`, loads run only if needed."""
+def run_fast(
+    recorder: Recorder, *, outputs: bool, reads: bool = True, skipped: Collection[Op] = ()
+) -> None:
+    """With `outputs` every store is computed. Without `reads`, loads run only if needed.
+
+    The `skipped` stores are only logged; their values are the caller's business.
+    """
     recorder.kernel.check_operations()
     most = _LARGEST_BATCH
     with np.errstate(all="ignore"):
         while True:
             try:
-                attempt = _Attempt(recorder, outputs, reads)
+                attempt = _Attempt(recorder, outputs, reads, skipped)
                 if most > 1:
                     attempt.run_in_step(most)
                 else:
@@ -56,12 +61,16 @@ def run_fast(recorder: Recorder, *, outputs: bool, reads: bool = True) -> None:
 
 
 class _Attempt:
-    def __init__(self, recorder: Recorder, outputs: bool, reads: bool) -> None:
+    def __init__(
+        self, recorder: Recorder, outputs: bool, reads: bool, skipped: Collection[Op]
+    ) -> None:
+        self._skipped = skipped
         self._recorder, self._memory, self._outputs = recorder, recorder.memory, outputs
         flow = recorder.kernel.flow
         writers = [op for op, each in flow.accesses.items() if each.operation != Operation.READ]
         polls = [op for op in flow.accesses if op.name == "tt.atomic_poll"]
-        computed = [op for op in writers if outputs or flow.writes_indices(op)] + polls
+        computed = [op for op in writers if outputs or flow.writes_indices(op)]
+        computed = [op for op in computed if op not in skipped] + polls
         logged = list(flow.accesses) if reads else writers + polls
         self._needed = flow.needed(logged, computed)
         used = [op for op in flow.accesses if not self._needed.isdisjoint(op.results)]
@@ -141,7 +150,7 @@ class _Attempt:
     def _access(self, op: Op, access: Access, frame: Frame) -> None:
         pointer, mask, spans = self._log(op, access, frame)
         if op not in self._computed:
-            if access.operation != Operation.READ:
+            if access.operation != Operation.READ and op not in self._skipped:
                 self._leave_uncomputed(op, spans, None)
             return
         if access.operation == Operation.READ:

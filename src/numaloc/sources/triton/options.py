@@ -46,6 +46,7 @@ class CaptureOptions:
     computed: tuple[Selection, ...]
     interpret: bool
     torch_ops: bool = False
+    only_saved: bool = False  # the trace will be listed and written as .nloc, and no more
 
     @staticmethod
     def of(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from numaloc.sources.triton.flow import Flow, control_values
+from numaloc.sources.triton.flow import DOTS, Flow, control_values
 from numaloc.sources.triton.ir import Op, Value
 from numaloc.trace.instructions import AtomicKind, CachePolicy, Eviction, Known, Ordering, Scope
 from numaloc.trace.model import Operation
@@ -20,6 +20,11 @@ _ATOMIC_KINDS = {
     "tt.atomic_rmw": AtomicKind.REDUCTION,
     "tt.atomic_cas": AtomicKind.COMPARE_AND_SWAP,
 }
+# They tell lanes or workgroups apart, or move values between lanes.
+_NOT_LANE_BY_LANE = (
+    *("tt.get_program_id", "tt.make_range", "tt.call", "tt.trans", "tt.reshape", "tt.gather"),
+    *("tt.histogram", "tt.split", "tt.join", "tt.cat", "tt.expand_dims", "ttg.local_load", *DOTS),
+)
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,14 @@ class _Stored:
 
     place_axes: frozenset[int]
     value_axes: frozenset[int]
-    is_constant: bool  # one value for all lanes, iterations and workgroups
+    follows_place: bool  # the value is a function of the address alone, or a constant
 
     def same_value(self, grid: tuple[int, int, int]) -> Known:
         ignored = {axis for axis, extent in enumerate(grid) if extent > 1} - self.place_axes
         if ignored & self.value_axes:
             return Known.NO
         # Workgroups that differ only along an ignored axis repeat the very same store.
-        return Known.YES if ignored or self.is_constant else Known.UNKNOWN
+        return Known.YES if ignored or self.follows_place else Known.UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -127,11 +132,22 @@ def _stored(flow: Flow, op: Op) -> _Stored | None:
         return None
     guards = [each for around in _enclosing(flow, op) for each in control_values(around)]
     guards += [each.operands[0] for each in flow.ops if each.name == "cf.cond_br"]
-    arguments = set(flow.entry.blocks[0].arguments)
-    varying = {"tt.get_program_id", "tt.make_range"}.intersection(each.name for each in makers)
-    is_constant = not varying and all(each in flow.definitions for each in value - arguments)
     place = flow.behind([*access.addressing, *guards])
-    return _Stored(_axes(flow, place), _axes(flow, value), is_constant)
+    return _Stored(_axes(flow, place), _axes(flow, value), _follows_place(flow, op))
+
+
+def _follows_place(flow: Flow, store: Op) -> bool:
+    """Whether each lane's value comes only from what all lanes share, and from its own offset."""
+    access, arguments = flow.accesses[store], set(flow.entry.blocks[0].arguments)
+
+    def is_lane_by_lane(values: set[Value]) -> bool:
+        makers = [flow.definitions.get(each) for each in values - arguments]
+        return all(op and not op.regions and op.name not in _NOT_LANE_BY_LANE for op in makers)
+
+    offsets, sum_op = set(), flow.definitions.get(access.pointer)
+    if sum_op and sum_op.name == "tt.addptr" and is_lane_by_lane(flow.behind(sum_op.operands[:1])):
+        offsets = {sum_op.operands[1]}
+    return is_lane_by_lane(flow.behind(access.data, lambda value: value not in offsets))
 
 
 def _axes(flow: Flow, values: set[Value]) -> frozenset[int]:

@@ -21,7 +21,9 @@ from numaloc.sources.torch.modelled import OperatorModels, kernel_name
 from numaloc.sources.torch.recorder import OperatorRecorder
 from numaloc.sources.torch.tensors import unseen
 from numaloc.sources.torch.untraced import Untraced
+from numaloc.sources.triton.deferral import run_deferring
 from numaloc.sources.triton.fast_route import run_fast
+from numaloc.sources.triton.generated import launching_generated_kernels
 from numaloc.sources.triton.internals.baselines import baselines_standing_in
 from numaloc.sources.triton.internals.compiled import Compiled, compilation_of, parameters_of
 from numaloc.sources.triton.internals.launching import TESTING, VERSION, intercepting
@@ -35,6 +37,7 @@ from numaloc.sources.uncomputed import Unknown
 from numaloc.support.progress import observer
 from numaloc.trace.instances import Programs
 from numaloc.trace.model import Dispatch, Trace
+from numaloc.trace.nloc import packed
 
 
 class Session:
@@ -52,7 +55,7 @@ class Session:
         self._untraced = Untraced()
         self._gpu: StandInGpu | None = None
         if not torch.cuda.is_available():
-            self._gpu = StandInGpu(options.target, self._warn_now, self._on_operator)
+            self._gpu = StandInGpu(options.target, self.warn, self._on_operator, self._warn_now)
         self._device = self._gpu.device if self._gpu else Device(is_real=True)
         self._operators = self._operator_recorder() if options.torch_ops else None
         self._chooser = Chooser(options.choices, rank, self._note_config, self.warn)
@@ -91,6 +94,9 @@ class Session:
             stack.enter_context(patch.object(Session, "current", self))
             stack.enter_context(
                 intercepting(target, gpu is None, self._on_launch, self._chooser.launch)
+            )
+            stack.enter_context(
+                launching_generated_kernels(gpu is None, self._chooser.launch, self.warn)
             )
             stack.enter_context(benchmarks_running_once(gpu is None, self._unrecorded, self.warn))
             if gpu is not None:
@@ -189,10 +195,12 @@ class Session:
                 compilation_of(compiled, self._options.target)
             )
         recorder = Recorder(self._kernels[compiled.hash], grid, parameters, self._device)
-        self._run(recorder, compiled, arguments, recorded)
+        self._run(recorder, compiled, arguments, parameters, recorded)
         outcome = Outcome(None, 0)
         if recorded:
             dispatch = recorder.finish()
+            if self._options.only_saved:
+                dispatch = packed(dispatch)
             self._warnings |= recorder.warnings
             outcome = Outcome(dispatch if dispatch.workgroups else None, recorder.touched_bytes)
         repeat.remember(recorder, outcome)
@@ -209,7 +217,12 @@ class Session:
                 )
 
     def _run(
-        self, recorder: Recorder, compiled: Compiled, arguments: Sequence[Any], recorded: bool
+        self,
+        recorder: Recorder,
+        compiled: Compiled,
+        arguments: Sequence[Any],
+        parameters: Sequence[Parameter],
+        recorded: bool,
     ) -> None:
         options, kernel = self._options, recorder.kernel
         lacks_inputs = any(buffer.uncomputed for buffer in recorder.memory.buffers)
@@ -220,8 +233,9 @@ class Session:
                 f"{kernel.name} uses {kernel.beyond_interpreter}, which Triton's interpreter "
                 "cannot be trusted with; numaloc's own evaluator ran it instead"
             )
-        outputs = options.interpret or any(each.wants(0, kernel.name) for each in options.computed)
-        return run_fast(recorder, outputs=outputs, reads=recorded)
+        if options.interpret or any(each.wants(0, kernel.name) for each in options.computed):
+            return run_fast(recorder, outputs=True, reads=recorded)
+        return run_deferring(recorder, parameters, reads=recorded)
 
     def _record(self, kernel: str, outcome: Outcome) -> None:
         if self._gpu is not None and self._gpu.reads.escape is not None:
