@@ -73,6 +73,8 @@ def test_the_reported_remaps(name, options, exit_code, message):
         ("pid, k, n", "return (pid + k) % n", ["--arg=k=3", "--arg=n=workgroups"], 0, "k=3"),
         ("pid, n", "return pid % (n // 4)", [], 1, "divides by zero for 0"),
         ("pid, n: tl.constexpr", "return pid + 0 // (n // 4)", [], 1, "divides by zero"),
+        ("pid, n", "return 0", [], 1, "id 1 is dropped"),
+        ("pid, n", "return 1, pid", [], 1, "tile (0, 0) is dropped"),
         ("pid, n", "return pid / 1", [], 2, "// divides integers"),
         ("pid, n", "return pdi", [], 2, "pdi is not defined"),
         ("pid, n", "pid += 1", [], 2, "returns nothing"),

@@ -104,7 +104,10 @@ def _usage(grid: tuple[int, int, int], ids: tuple[str, ...], extents: tuple[str,
 
 
 def _comment(mark: str, usage: list[str]) -> list[str]:
-    return [f"{mark} In the kernel:", *(f"{mark}     {line}" for line in usage)]
+    return [
+        f"{mark} In the kernel, whose grid has under 2^31 workgroups:",
+        *(f"{mark}     {line}" for line in usage),
+    ]
 
 
 def _body(remap: Remap, mark: str, assign: Callable[[str, str], str]) -> Iterator[str]:

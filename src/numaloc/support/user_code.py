@@ -29,7 +29,8 @@ def load_function(spec: str) -> Callable[..., Any]:
         defined = [
             key
             for key, value in vars(module).items()
-            if inspect.isfunction(value) and value.__module__ == module.__name__
+            if inspect.isfunction(getattr(value, "fn", value))  # as under @triton.jit
+            and value.__module__ == module.__name__
         ]
         if not defined:
             raise InputError(f"{file} defines no function; add `def {name}(...)` to it")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import triton
 import triton.language as tl
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, make_backend
@@ -23,21 +24,27 @@ def constant_parameters(function: Any) -> set[str]:
     return {each.name for each in function.params if each.is_constexpr}
 
 
+def _call(function: tl.constexpr, arguments):  # type: ignore[no-untyped-def]
+    results = function(*arguments)  # the assignment makes values of constant results
+    return results  # noqa: RET504
+
+
 def compile_function(function: Any, types: Mapping[str, str], values: Mapping[str, Any]) -> Block:
     """Its IR, before any layout. Parameters with no type have their value, or their default."""
-    constants = {
-        each.name: values.get(each.name, each.default)
-        for each in function.params
+    constants = {(0,): function} | {
+        (1, at): values.get(each.name, each.default)
+        for at, each in enumerate(function.params)
         if each.name not in types
     }
-    signature = {name: types.get(name, "constexpr") for name in function.arg_names}
+    kinds = tuple(types.get(name, "constexpr") for name in function.arg_names)
+    signature = {"function": "constexpr", "arguments": kinds}
     target = gpu_target(find_target(DEFAULT_TARGET))
     backend, context = make_backend(target), ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
     options = backend.parse_options({"sanitize_overflow": False, "enable_fp_fusion": False})
     generators = backend.get_codegen_implementation(options)
-    source = ASTSource(function, signature, constants)
+    source = ASTSource(triton.jit(_call), signature, constants)
     module = source.make_ir(target, options, generators, backend.get_module_map(), context)
     return read_module(backend.make_ttir(module, {}, options).str(), context, lowered=False)
 
