@@ -244,3 +244,16 @@ def scaled_products(a, b, out, scale, STEPS: tl.constexpr):
     for step in range(STEPS):
         best = tl.maximum(best, tl.dot(left, tl.load(b + step * 4096 + tile)) * scale)
     tl.store(out + tile, best)
+
+
+@triton.jit
+def persistent_matmul(a, b, out, tiles, K, FLATTEN: tl.constexpr):
+    at = tl.arange(0, 64)
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=FLATTEN):
+        rows = tile * 64 + at[:, None]
+        total = tl.zeros((64, 64), tl.float32)
+        for k in range(0, K, 64):
+            left = tl.load(a + rows * K + k + at[None, :])
+            right = tl.load(b + at[None, :] * K + k + at[:, None])
+            total = tl.dot(left, right, total)
+        tl.store(out + rows * 64 + at[None, :], total)

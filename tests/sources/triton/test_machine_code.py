@@ -14,7 +14,8 @@ from numaloc.sources.triton.sass import read_sass
 from numaloc.trace.instructions import Known, MatrixKind, MatrixType
 from numaloc.trace.ops import OpKind
 from tests.programs import executed_ops
-from tests.sources.triton.helpers import traced
+from tests.sources.triton import kernels
+from tests.sources.triton.helpers import halves, traced
 from validation.kernels import launches
 
 STEPS = 16
@@ -69,6 +70,20 @@ def test_a_pipelined_product(target, stages, kind, rows_from_lds, body):
     assert loop_body(dispatch) == body
 
 
+@pytest.mark.parametrize("target", ["sm_90", "gfx950"])
+def test_a_flattened_loop_pays_for_each_tiles_ending_once(target):
+    def work(flatten):
+        def run():
+            tensors = (halves(256, 2048), halves(64, 2048), halves(256, 64))
+            kernels.persistent_matmul[(1,)](*tensors, 4, 2048, flatten, num_stages=2)
+
+        return executed_works(traced(run, target=target)[0].dispatches[0])
+
+    nested, flat = work(False), work(True)
+    assert flat["matrix_flops"].sum() == nested["matrix_flops"].sum() == 2 * 256 * 64 * 2048 / 4
+    assert flat["lds_bytes"].sum() / nested["lds_bytes"].sum() == pytest.approx(1, abs=0.02)
+
+
 def test_the_gemm_workload_has_the_compiled_loop():
     compiled = product("sm_80")
     sizes = {"m": 128, "n": 128, "k": 64 * STEPS, "tile_m": 128, "tile_n": 128}
@@ -77,7 +92,7 @@ def test_the_gemm_workload_has_the_compiled_loop():
     assert sorted(loop_body(described)) == sorted(loop_body(compiled))
     ours, theirs = (executed_works(each) for each in (described, compiled))
     for field in ("matrix_flops", "lds_bytes"):
-        assert ours[field].sum() == pytest.approx(theirs[field].sum(), rel=0.01)
+        assert ours[field].sum() / theirs[field].sum() == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(

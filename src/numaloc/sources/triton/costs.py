@@ -52,11 +52,23 @@ def block_costs(
             votes[each.loop][loop] += _TELLING_VOTES if is_telling else 1
     source_loops = {label: tally.most_common(1)[0][0] for label, tally in votes.items()}
 
+    # An outer loop that was flattened lies in its inner one's machine loop, under a branch.
+    held: dict[str | None, set[Op | None]] = defaultdict(set)
+    for label, loop in source_loops.items():
+        held[label] = {loop} | {
+            outer
+            for outer in flow.ancestors(loop)
+            if outer.name in LOOPS
+            and (votes[label][outer] >= _TELLING_VOTES or outer not in source_loops.values())
+        }
+
     # By source loop, then by the machine loop that holds a copy of it.
     copies: dict[Op | None, dict[str | None, list[tuple[Block, Instruction]]]] = {}
     for each in instructions:
         around = source_loops.get(each.loop or "", flow.entry)
-        inside = [b for b in blocks_at.get(each.place, ()) if nesting.within(b, around)]
+        blocks = blocks_at.get(each.place, ())
+        inside = [block for block in blocks if nesting.within(block, around)]
+        inside = inside or [block for block in blocks if nesting.loop(block) in held[each.loop]]
         block = min(inside, key=nesting.depth) if inside else nesting.main_block(around)
         copies.setdefault(nesting.loop(block), {}).setdefault(each.loop, []).append((block, each))
 
@@ -67,7 +79,7 @@ def block_costs(
         if loop is None:
             steady, iterations = [pair for pairs in by_label.values() for pair in pairs], 1
         else:
-            own = [pairs for at, pairs in by_label.items() if source_loops.get(at or "") is loop]
+            own = [pairs for at, pairs in by_label.items() if loop in held[at]]
             steady = max(own or by_label.values(), key=len)
             here = {op: once[op] for op in once if nesting.loop(nesting.block(op)) is loop}
             iterations = _iterations([each for _, each in steady], ops_at, here)
