@@ -74,10 +74,8 @@ def files_of(source: StrPath) -> list[Path]:
     path = Path(source)
     with suppress(OSError, InputError):
         if path.is_dir():
-            runs = kernelslist.run_folders(path)
-            return [each for run in runs for each in kernelslist.run_files(run)] or _visible_files(
-                path
-            )
+            runs = map(kernelslist.run_files, kernelslist.run_folders(path))
+            return [each for run in runs for each in run] or _visible_files(path)
         if path.is_file():
             with open_source(path) as opened:
                 is_list = kernelslist.recognises(opened.head)
