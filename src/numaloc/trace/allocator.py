@@ -40,7 +40,7 @@ class Allocator:
         self._blocks: dict[int, _Block] = {}
         self._free: dict[bool, list[tuple[int, int]]] = {True: [], False: []}  # size and base
         self.allocated_bytes = self.reserved_bytes = 0
-        self.reset_peaks()
+        self.peak_allocated_bytes = self.peak_reserved_bytes = 0
 
     @property
     def spanned_bytes(self) -> int:
@@ -97,8 +97,8 @@ class Allocator:
                     self.reserved_bytes -= self._blocks.pop(base).size_bytes
 
     def reset_peaks(self) -> None:
-        self.peak_allocated_bytes: int = self.allocated_bytes
-        self.peak_reserved_bytes: int = self.reserved_bytes
+        self.peak_allocated_bytes = self.allocated_bytes
+        self.peak_reserved_bytes = self.reserved_bytes
 
     def _segment_for(self, size_bytes: int) -> _Block:
         is_small = size_bytes <= _LARGEST_SMALL_BYTES

@@ -91,7 +91,7 @@ class _PackedProgram:
 
     def __init__(self, program: Program) -> None:
         self.grid, self.num_records = program.grid, program.num_records
-        self.workgroup_ids = program.workgroup_ids
+        self.workgroup_ids = program.workgroup_ids.copy()  # a view would keep the program
         self.payload = _payload_of(program, Progress())
 
 

@@ -160,6 +160,9 @@ def test_saving_printing_and_outliving_the_gpu():
         assert torch.tensor([x[1], x[2]]).tolist() == [2, 4]
         loaded = torch.load(io.BytesIO(file.getvalue()), map_location="cuda")["x"]
         assert (loaded.is_cuda, loaded.tolist()) == (True, [0, 2, 4, 6, 8, 10])
+        later = x + 1
+    with stand_in():
+        assert later.cuda()[:2].tolist() == [1, 3]
     x[5] = 1
     assert (tail.numpy().tolist(), tail.device.type, type(tail)) == ([8, 1], "cpu", torch.Tensor)
     assert layer.weight.grad.tolist() == [[1, 1]]

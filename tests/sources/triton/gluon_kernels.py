@@ -1,9 +1,9 @@
-"""Small Gluon kernels of our own, all but the last for gfx950."""
+"""Small Gluon kernels of our own, for gfx950 and then for sm_90."""
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.amd import AMDMFMALayout, cdna4
-from triton.experimental.gluon.language.nvidia.hopper import tma
+from triton.experimental.gluon.language.nvidia import ampere, hopper
 
 TILE, STEP = gl.constexpr(64), gl.constexpr(64)
 ROWS = gl.constexpr(gl.BlockedLayout([1, 8], [8, 8], [4, 1], [1, 0]))
@@ -62,11 +62,29 @@ def gather_and_count(table, indices, out, counts, n):
     )
 
 
-_STORE = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+_COPY = (
+    getattr(ampere.async_copy, "async_load", None) or ampere.async_copy.async_copy_global_to_shared
+)
+
+
+@gluon.jit
+def square_on_hopper(a, out):
+    rows: gl.constexpr = gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0])
+    mma: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    tile = gl.allocate_shared_memory(gl.float16, [64, 64], gl.NVMMASharedLayout(128, 16, rank=2))
+    _COPY(tile, a + offsets(0, 64, rows))
+    ampere.async_copy.commit_group()
+    ampere.async_copy.wait_group(0)
+    hopper.fence_async_shared()
+    total = hopper.warpgroup_mma(tile, tile, gl.zeros([64, 64], gl.float32, mma), is_async=True)
+    gl.store(out + offsets(0, 64, mma), hopper.warpgroup_mma_wait(0, deps=[total]))
+
+
+_STORE = getattr(hopper.tma, "async_store", None) or hopper.tma.async_copy_shared_to_global
 
 
 @gluon.jit
 def by_tma(descriptor):
     tile = gl.allocate_shared_memory(gl.float16, [64, 64], descriptor.layout)
     _STORE(descriptor, [0, 0], tile)
-    tma.store_wait(0)
+    hopper.tma.store_wait(0)

@@ -12,7 +12,15 @@ from numaloc.trace.model import Operation
 from numaloc.trace.ops import OpKind
 from tests.programs import executed_ops
 from tests.sources.triton import gluon_kernels
-from tests.sources.triton.helpers import floats, halves, ints, sharing_by_name, touched, traced
+from tests.sources.triton.helpers import (
+    cautions,
+    floats,
+    halves,
+    ints,
+    sharing_by_name,
+    touched,
+    traced,
+)
 
 
 def gemm(m, n, k, stages):
@@ -67,6 +75,15 @@ def test_masked_buffer_accesses_by_indices_from_lds():
         CachePolicy.CG,
         (),
     )
+
+
+def test_async_copies_and_a_warpgroups_product_on_hopper():
+    def run():
+        gluon_kernels.square_on_hopper[(1,)](a := halves(64, 64), out := floats(64, 64))
+        torch.testing.assert_close(out, a.float() @ a.float(), atol=1e-3, rtol=1e-3)
+
+    trace, _ = traced(run, target="sm_90", compute=".")
+    assert (trace.dispatches[0].flops, cautions(trace)) == (2 * 64**3, [])
 
 
 def test_tma_is_refused_by_name():

@@ -7,8 +7,14 @@ from typing import Any
 import torch
 
 from numaloc.sources.torch.device import Device
-from numaloc.sources.torch.placement import LAYOUT_QUERIES
 from numaloc.sources.torch.tensors import Layout, Tensor, map_leaves, unseen
+
+_T = torch.Tensor
+# Asked all the time, and answered rightly by a meta tensor.
+LAYOUT_QUERIES = {
+    *(each.__get__ for each in (_T.shape, _T.dtype, _T.ndim, _T.requires_grad, _T.layout)),
+    *(_T.size, _T.stride, _T.dim, _T.numel, _T.element_size, _T.is_contiguous, _T.__len__),
+}
 
 
 class Leftover:
@@ -39,7 +45,7 @@ def leave_behind(device: Device) -> None:
         tensors = [each for each in gc.get_objects() if issubclass(type(each), torch.Tensor)]
         for tensor in filter(device.holds, tensors):
             tensor._numaloc_device = device
-            tensor.__class__ = _leftover_class(type(tensor))
+            tensor.__class__ = _leftover_class(tensor.__class__)
 
 
 def bring_to_host(tensor: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import torch
@@ -17,6 +16,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from numaloc.sources.torch.calls import Call
 from numaloc.sources.torch.contents import Contents, Deferred, View, call_on_host
 from numaloc.sources.torch.device import Device
+from numaloc.sources.torch.dispatcher import (
+    KEYS,
+    has_portable_kernel,
+    is_composite,
+    needs_values,
+    run_gpu_kernel,
+    runs_on_host,
+)
 from numaloc.sources.torch.fakes import is_recording, is_tracing
 from numaloc.sources.torch.reads import Reads
 from numaloc.sources.torch.tensors import (
@@ -32,59 +39,14 @@ from numaloc.sources.torch.tensors import (
 from numaloc.sources.uncomputed import Unknown
 
 _AT_ONCE_BYTES = 1 << 20
-_KEYS = torch._C.DispatchKey
-_HOST_KEYS = (
-    _KEYS.CPU,
-    _KEYS.CompositeExplicitAutograd,
-    _KEYS.CompositeExplicitAutogradNonFunctional,
-)
 _ALLOCATIONS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty"}
 _ALLOCATIONS |= {"new_empty_strided"}
 _ZEROS = {"zeros", "zeros_like", "new_zeros"}
 _PLAIN = torch.Tensor.__torch_dispatch__
 
 
-def has_python_gpu_kernel(func: Any) -> bool:
-    return f"{func.name().replace('::', '/')}/CUDA" in torch.library._impls
-
-
-def run_gpu_kernel(func: Any, args: Any, kwargs: Any) -> Any:
-    return func.redispatch(torch._C.DispatchKeySet(_KEYS.CUDA), *args, **kwargs)
-
-
-def has_kernel(func: Any, *keys: Any) -> bool:
-    """In the dispatcher. The operator's own answer includes what only a compiler would use."""
-    return any(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key) for key in keys)
-
-
-@cache
-def _runs_on_host(func: Any) -> bool:
-    return has_kernel(func, *_HOST_KEYS)
-
-
-@cache
-def _is_composite(func: Any) -> bool:
-    return has_kernel(func, _KEYS.CompositeImplicitAutograd) and not _runs_on_host(func)
-
-
-def _has_portable_kernel(func: Any) -> bool:
-    """Whether what it runs on a GPU is written in Python or in other operators."""
-    general = (_KEYS.CompositeExplicitAutograd, _KEYS.CompositeImplicitAutograd)
-    return has_python_gpu_kernel(func) or (
-        has_kernel(func, *general) and not has_kernel(func, _KEYS.CUDA)
-    )
-
-
-def _needs_values(func: Any) -> bool:
-    """Whether the sizes of its results, or a number that it returns, depend on values."""
-    return not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(
-        func.tags
-    )
-
-
 class _Caller(threading.local):
-    """The function of torch's that the script is in. If it works on the GPU, so do the meta tensors
-    that it asks for."""
+    """The function of torch's that the script is in. Meta tensors that it asks for go with it."""
 
     name = ""
     is_on_gpu = False
@@ -110,7 +72,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if isinstance(func, torch._ops.HigherOrderOperator):
             with self, self.in_script():  # such as flex attention, in its plain form
-                return func.dispatch(_KEYS.CompositeExplicitAutograd, *args, **kwargs)
+                return func.dispatch(KEYS.CompositeExplicitAutograd, *args, **kwargs)
         if self.has_ended or is_tracing():
             return func(*args, **kwargs)
         if any(each.__torch_dispatch__ is not _PLAIN for each in types):
@@ -121,12 +83,12 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             to_gpu = from_gpu
             if asked is not None:
                 to_gpu = asked.type == "cuda" or (asked.type == "meta" and self.caller.is_on_gpu)
-        if func.namespace != "aten" and (from_gpu or to_gpu) and _has_portable_kernel(func):
+        if func.namespace != "aten" and (from_gpu or to_gpu) and has_portable_kernel(func):
             with self, self.in_script():  # a library's operator, whose own calls are followed
                 return run_gpu_kernel(func, args, kwargs)
-        if _is_composite(func):  # under inference_mode, these arrive before they are taken apart
+        if is_composite(func):  # under inference_mode, these arrive before they are taken apart
             with self:
-                return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+                return func._op_dk(KEYS.CompositeImplicitAutograd, *args, **kwargs)
         with torch._C.DisableTorchFunction():
             if func.is_view or torch.Tag.inplace_view in func.tags:
                 return func(*args, **kwargs)
@@ -161,7 +123,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         deciding = call.inputs
         if call.name == "index":
             deciding = [each for each in deciding[1:] if each.dtype in (torch.bool, torch.uint8)]
-        if _needs_values(call.func):
+        if needs_values(call.func):
             self._reads.note(deciding, escapes=True)
         elif leaves_gpu:
             self._reads.note(call.inputs, escapes=False)
@@ -196,8 +158,8 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             args, kwargs = map_leaves((call.args, call.kwargs), torch.Tensor, _without_values)
             result = call.func(*args, **_on(CARRIER, kwargs))
         except (NotImplementedError, RuntimeError) as error:
-            has_no_answer = isinstance(error, NotImplementedError) or _needs_values(call.func)
-            if not (_runs_on_host(call.func) and (has_no_answer or _is_small(call))):
+            has_no_answer = isinstance(error, NotImplementedError) or needs_values(call.func)
+            if not (runs_on_host(call.func) and (has_no_answer or _is_small(call))):
                 raise
             return self._run_now(call, to_gpu=True)
         returned = tensors_in(result)
@@ -209,7 +171,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             device.own(tensor)
         if not call.outputs or call.name in _ALLOCATIONS or call.name in _ZEROS:
             return result
-        if not _runs_on_host(call.func):
+        if not runs_on_host(call.func):
             cause = f"a result of {call.name}, which has no kernel for the host"
             device.distrust(call.outputs, Unknown(cause))
             return result

@@ -10,14 +10,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
 from numaloc.sources.torch.device import Device
+from numaloc.sources.torch.dispatcher import hidden_gpu_operator, run_gpu_kernel
 from numaloc.sources.torch.fakes import is_fake_on_gpu, is_tracing
 from numaloc.sources.torch.gpu_choices import as_on_a_gpu
-from numaloc.sources.torch.operators import (
-    Operators,
-    has_kernel,
-    has_python_gpu_kernel,
-    run_gpu_kernel,
-)
+from numaloc.sources.torch.leftovers import LAYOUT_QUERIES, Leftover, bring_to_host
+from numaloc.sources.torch.operators import Operators
 from numaloc.sources.torch.reads import Reads
 from numaloc.sources.torch.tensors import (
     CARRIER,
@@ -36,11 +33,6 @@ _ANSWERS = {
     _T.is_cuda.__get__: True,
     _T.is_meta.__get__: False,
     _T.get_device: 0,
-}
-# Asked all the time, and answered rightly by a meta tensor.
-LAYOUT_QUERIES = {
-    *(each.__get__ for each in (_T.shape, _T.dtype, _T.ndim, _T.requires_grad, _T.layout)),
-    *(_T.size, _T.stride, _T.dim, _T.numel, _T.element_size, _T.is_contiguous, _T.__len__),
 }
 _UNCHANGED = {*LAYOUT_QUERIES, torch.device, torch._C._nn._parse_to}
 _PRINTS = (_T.__repr__, _T.__format__)
@@ -64,6 +56,7 @@ class Placement(TorchFunctionMode):  # type: ignore[misc]
             **dict.fromkeys((_T.__getitem__, _T.__setitem__), self._index),
             **dict.fromkeys((_T.pin_memory, _T.record_stream), lambda func, args, _: args[0]),
             **dict.fromkeys((_T.to, _T.cuda), self._move),
+            torch.empty: self._empty,
             _T.data.__set__: self._set_data,
             torch._has_compatible_shallow_copy_type: self._can_set_data,
             _T.data_ptr: self._data_ptr,
@@ -73,6 +66,8 @@ class Placement(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _UNCHANGED or self._operators.has_ended:
             return func(*args, **(kwargs or {}))
+        if any(issubclass(each, Leftover) for each in types):  # from an earlier capture
+            map_leaves((args, kwargs), Leftover, bring_to_host)
         if func in _ANSWERS:
             return _ANSWERS[func] if self._holds(args[0]) else func(*args)
         kwargs = dict(kwargs or {})
@@ -107,10 +102,19 @@ class Placement(TorchFunctionMode):  # type: ignore[misc]
         ):
             if not on_gpu:
                 return func(*args, **kwargs)
-            if operator := _hidden_gpu_operator(func):
+            if operator := hidden_gpu_operator(func):
                 with self:
                     return run_gpu_kernel(operator, args, kwargs)
             return as_on_a_gpu(func, args, kwargs)
+
+    def _empty(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A short cut, since nearly every launch follows one, unless another mode has to see it."""
+        is_alone = torch._C._len_torch_dispatch_stack() == 1
+        if not (is_alone and names_gpu(kwargs.get("device"))):
+            return self._call(func, args, kwargs)
+        with unseen(), self._device.lock:
+            self._device.own(tensor := func(*args, **kwargs | {"device": CARRIER}))
+        return tensor
 
     def _move(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         tensor, *rest = args
@@ -230,13 +234,3 @@ def _unwrapped(tensor: Tensor) -> Tensor:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     return tensor
-
-
-def _hidden_gpu_operator(func: Any) -> Any:
-    """A library's operator whose GPU kernel torch would pass over for its general one."""
-    if isinstance(func, torch._ops.OpOverloadPacket) and func.overloads() == ["default"]:
-        func = func.default
-    if isinstance(func, torch._ops.OpOverload) and has_python_gpu_kernel(func):
-        general = torch._C.DispatchKey.CompositeImplicitAutograd
-        return func if has_kernel(func, general) else None
-    return None

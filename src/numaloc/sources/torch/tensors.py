@@ -16,6 +16,7 @@ GPU = torch.device("cuda", 0)
 # To torch's C++ code the stand-in's tensors are meta tensors, which have sizes and no memory.
 CARRIER = torch.device("meta")
 HOST = torch.device("cpu")
+_SEQUENCES = (list, tuple)
 
 # Triton's names, where they are not torch's.
 _DTYPE_NAMES = {
@@ -120,11 +121,17 @@ def names_gpu(device: Any) -> bool:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return tensors_in(list(value.values())) if isinstance(value, dict) else []
+    found = []
+    for item in value if isinstance(value, _SEQUENCES) else (value,):
+        if type(item) is int:  # by far the commonest
+            continue
+        if isinstance(item, torch.Tensor):
+            found.append(item)
+        elif isinstance(item, _SEQUENCES):
+            found += tensors_in(item)
+        elif isinstance(item, dict):
+            found += tensors_in(tuple(item.values()))
+    return found
 
 
 def map_leaves(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:

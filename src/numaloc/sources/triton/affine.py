@@ -96,9 +96,9 @@ class AffineLoop:
         passed = [_advanced(arguments[0], stride), *compute(first, arguments)]
         compute(second, passed)
         strides = [_step(*pair) for pair in zip(arguments, passed, strict=True)]
-        watched = [*self.pointers.values(), *self.must_not_wrap]
-        steps = {value: _step(first[value], second[value]) for value in watched}
-        if any(step is None for step in steps.values()) or any(
+        watched = {*self.pointers.values(), *self.must_not_wrap}
+        steps = {v: step for v in watched if (step := _step(first[v], second[v])) is not None}
+        if len(steps) < len(watched) or any(
             step is None and not isinstance(held, Unknown)
             for held, step in zip(arguments, strides, strict=True)
         ):

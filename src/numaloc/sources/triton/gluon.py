@@ -121,12 +121,21 @@ class _Restating:
     def _local_alloc(self) -> list[Op]:
         allocation = self._like("ttg.local_alloc", [], self._op.results)
         stores = [
-            self._like("ttg.local_store", [v, *allocation.results], []) for v in self._operands
+            self._like("ttg.local_store", [v, *allocation.results], [], "%") for v in self._operands
         ]
         return [allocation, *stores]
 
     def _local_load(self) -> list[Op]:
         return [self._like("ttg.local_load", self._operands, self._op.results)]
+
+    def _local_scatter(self) -> list[Op]:
+        """It is not followed, so what it leaves in LDS is unknown."""
+        target = next(each for each in self._operands if each.type.element == LDS)
+        unknown = self._value(self._op.name, [], Type("i32", target.type.shape))
+        kept = [self._op] if self._op.results else []
+        return [*kept, self._like("ttg.local_store", [unknown, target], [], "%")]
+
+    _local_atomic_scatter_rmw = _local_scatter
 
     def _warp_group_dot(self) -> list[Op]:
         """Hopper's product, which takes its operands from LDS and may ignore its accumulator."""

@@ -205,7 +205,7 @@ def _slice(op: Op) -> Rule | None:
 
 def _index_lds(places: Known, index: Known) -> Array:
     whole = dense(places)
-    return whole[np.arange(len(whole)), dense(index) % whole.shape[1]]
+    return np.asarray(whole[np.arange(len(whole)), dense(index) % whole.shape[1]])
 
 
 def _on_whole_tensors(function: Rule) -> Callable[[Op], Rule]:

@@ -10,6 +10,8 @@ from numaloc.sources.triton.recorder import Parameter, Recorder
 from numaloc.sources.uncomputed import Uncomputed
 from numaloc.trace.model import Dispatch
 
+_NUMBERS = (int, float, bool, type(None))
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -39,12 +41,12 @@ class Repeat:
         key: list[Hashable] = []
         self._is_plain = True
         for _, given in parameters:
-            if isinstance(given, torch.Tensor):
+            if type(given) in _NUMBERS:
+                key.append(given)
+            elif isinstance(given, torch.Tensor):
                 self._allocations.append(whole := device.own(given))
                 layout = given.storage_offset(), given.shape, given.stride(), given.dtype
                 key.append((device.place(whole), whole.size_bytes, whole.uncomputed, layout))
-            elif isinstance(given, int | float | None):
-                key.append(given)
             else:
                 self._is_plain = False
         self._key = tuple(key)

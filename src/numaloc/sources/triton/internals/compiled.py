@@ -185,4 +185,9 @@ def parameters_of(kernel: Compiled, arguments: Sequence[Any]) -> list["Parameter
             yield name, given.base if isinstance(given, TensorWrapper) else given
 
     declared = zip(kernel.src.signature.items(), arguments, strict=False)
-    return [each for (name, kind), given in declared for each in spread(name, kind, given)]
+    return [
+        each
+        for (name, kind), given in declared
+        if kind != "constexpr"
+        for each in spread(name, kind, given)
+    ]
