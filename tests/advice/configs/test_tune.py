@@ -109,9 +109,7 @@ def test_a_part_of_a_vast_launch_gives_the_time_of_the_whole(shape, max_steps, m
     assert whole.sampled == 1
     assert part.sampled < 0.3
     assert part.seconds == pytest.approx(whole.seconds, rel=0.1)
-    assert part.flops_per_second * part.seconds == pytest.approx(
-        2 * shape[0] * shape[1] * shape[2], rel=0.03
-    )
+    assert part.flops_per_second * part.seconds == pytest.approx(2 * shape[0] * shape[1] * shape[2])
 
 
 def test_ranking_leaves_the_scripts_values_alone():

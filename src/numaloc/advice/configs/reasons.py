@@ -42,6 +42,8 @@ def _causes(loser: Timing, winner: Timing, machine: Machine) -> Iterator[tuple[f
     yield loser.seconds * (1 - busy / balance(winner.workgroups, machine)), idle
     ratio = loser.flops / winner.flops if loser.flops and winner.flops else 1
     yield loser.seconds * (1 - 1 / ratio), f"{_ratio(ratio)} the FLOPs"
+    slower = 1 - loser.clock_hz / winner.clock_hz
+    yield loser.seconds * slower, f"{slower:.0%} lower clock (power)"
     least, strained = _loads(winner, machine), []
     least[_UNIT_WORK["matrix"]] *= ratio  # which is already accounted for
     for name, seconds in _loads(loser, machine).items():

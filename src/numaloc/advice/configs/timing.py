@@ -18,20 +18,21 @@ from numaloc.sharing.operands import with_operands
 from numaloc.sources.triton.candidates import Candidate, Rehearsal
 from numaloc.trace.model import Dispatch, Trace
 
-# A step is one iteration of one workgroup. Tracing this many takes about a second.
-_MAX_STEPS = 1 << 19
-# What a workgroup's start and end cost, in steps.
-_STEPS_PER_WORKGROUP = 4
+# A step is what tracing one iteration of one workgroup costs. This many take some seconds.
+_MAX_STEPS = 1 << 23
+_STEPS_PER_WORKGROUP = 32
+# What a workgroup's start and end are taken to cost the GPU.
+_OVERHEAD_ITERATIONS = 4
 _PROBED_WORKGROUPS = 256
 _LEAST_ROUNDS = 4
-_LEAST_ITERATIONS = 64
 
 
 class Part(NamedTuple):
-    """What to simulate of a launch of `workgroups`, which does `scale` times its work."""
+    """What to simulate of a launch of `workgroups` and `flops`, which is `scale` times as long."""
 
     dispatch: Dispatch
     workgroups: int
+    flops: float
     scale: float = 1
 
 
@@ -41,6 +42,7 @@ class Timing:
     by cause, for the mean wave."""
 
     seconds: float
+    clock_hz: float
     flops: float
     moved_bytes: dict[str, float]
     busy_seconds: dict[str, float]
@@ -63,40 +65,52 @@ def with_accesses(rehearsal: Rehearsal) -> Rehearsal:
 
 
 def trace_part(candidate: Candidate, machine: Machine, exact: bool) -> Part:
-    """A vast launch is stood for by some rounds of workgroups from the middle of its grid."""
-    total = candidate.workgroups
-    if not exact and candidate.can_be_sampled:
-        seen = probe(candidate)
-        steps_each = seen.iterations.whole / seen.workgroups + _STEPS_PER_WORKGROUP
-        if seen.dispatch.workgroups and total * steps_each > 2 * _MAX_STEPS:
-            resident = machine.cus * workgroups_per_cu(seen.dispatch, machine)
-            rounds = max(_LEAST_ROUNDS, int(_MAX_STEPS / steps_each / resident))
-            count = rounds * resident if 2 * rounds * resident < total else total
-            first = (total - count) // 2 // resident * resident
-            is_long = count * steps_each > 4 * _MAX_STEPS
-            limit = max(_LEAST_ITERATIONS, 2 * _MAX_STEPS // count) if is_long else None
-            part = candidate.rehearse(np.arange(first, first + count), limit)
-            steps = part.iterations.ran + count * _STEPS_PER_WORKGROUP
-            if part.dispatch.workgroups:
-                is_whole = count == total and limit is None
-                return Part(part.dispatch, total, 1 if is_whole else total * steps_each / steps)
-    return Part(with_accesses(candidate.rehearse()).dispatch, total)
+    if not exact and candidate.can_be_sampled and (part := _middle_rounds(candidate, machine)):
+        return part
+    whole = with_accesses(candidate.rehearse()).dispatch
+    return Part(whole, whole.workgroups, whole.flops or 0)
+
+
+def _middle_rounds(candidate: Candidate, machine: Machine) -> Part | None:
+    """What stands for a vast launch: some rounds of workgroups from the middle of its grid."""
+    total, seen = candidate.workgroups, probe(candidate)
+    iterations_each = seen.iterations.whole / seen.workgroups
+    steps_each = iterations_each + _STEPS_PER_WORKGROUP
+    if not seen.dispatch.workgroups or total * steps_each <= _MAX_STEPS:
+        return None
+    resident = machine.cus * workgroups_per_cu(seen.dispatch, machine)
+    count = resident * max(_LEAST_ROUNDS, int(_MAX_STEPS / 4 / steps_each / resident))
+    count = count if 2 * count < total else total
+    limit = max(_MAX_STEPS // count, 1) if count * steps_each > _MAX_STEPS else None
+    if count == total and limit is None:
+        return None
+    first = (total - count) // 2 // resident * resident
+    dispatch, _, iterations, _ = candidate.rehearse(np.arange(first, first + count), limit)
+    if not dispatch.workgroups:
+        return None
+    work = total * (iterations_each + _OVERHEAD_ITERATIONS)
+    scale = work / (iterations.ran + count * _OVERHEAD_ITERATIONS)
+    flops_scale = total * iterations_each / iterations.ran if iterations.ran else scale
+    working = round(total * seen.dispatch.workgroups / seen.workgroups)
+    return Part(dispatch, working, (dispatch.flops or 0) * flops_scale, scale)
 
 
 def time_part(part: Part, machine: Machine, exact: bool, threads: int | None) -> Timing:
-    dispatch, scale = part.dispatch, part.scale
+    dispatch, workgroups, flops, scale = part
     run = simulate_alone(dispatch, machine, SimulationOptions(ideal=False, fast=not exact), threads)
-    per_cu = workgroups_per_cu(dispatch, machine)
+    per_cu, clock_hz = workgroups_per_cu(dispatch, machine), run.clock_hz or machine.clock_hz
+    # A unit's work is told at the nominal clock, so that throttling is not taken for more of it.
+    busy_scale = scale * clock_hz / machine.clock_hz
     waves = min(dispatch.workgroups, per_cu * machine.cus) * dispatch.resources.waves
-    workgroups = dispatch.workgroups if scale == 1 else part.workgroups
     # A part is whole rounds, which the launch need not be.
     stretch = scale * balance(dispatch.workgroups, machine) / balance(workgroups, machine)
     return Timing(
         seconds=launch_seconds(machine) + running_seconds(run, machine) * stretch,
-        flops=(dispatch.flops or 0) * scale,
+        clock_hz=clock_hz,
+        flops=flops,
         moved_bytes={level: each * scale for level, each in moved_bytes(run, machine).items()},
         busy_seconds={
-            unit: cycles / machine.clock_hz * scale for unit, cycles in run.busy_cycles.items()
+            unit: cycles / machine.clock_hz * busy_scale for unit, cycles in run.busy_cycles.items()
         },
         stall_seconds={
             cause: cycles / waves / machine.clock_hz * stretch
