@@ -1,6 +1,7 @@
 """Kernels that Inductor and Helion write."""
 
 import importlib.util
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,14 @@ def test_a_file_that_inductor_saved_for_another_gpu(tmp_path):
     assert relu["in_out_ptr0"].writes.unique_bytes == total["in_ptr0"].reads.unique_bytes == 48000
     assert (total["out_ptr0"].writes.unique_bytes, trace.dispatches[0].target) == (16, "gfx942")
     assert all("was not autotuned" in each for each in cautions(trace))  # its own check was real
+
+
+def test_tune_ranks_the_configurations_that_inductor_proposes():
+    script = Path(__file__).parent / "data" / "inductor_output.txt"
+    command = [sys.executable, "-m", "numaloc", "tune", "--json", "--compute", ".", script]
+    launches = json.loads(subprocess.check_output(command))["launches"]
+    assert len(launches) >= 2
+    assert all(config["seconds"] for each in launches for config in each["configs"])
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("helion"), reason="Helion is not installed")

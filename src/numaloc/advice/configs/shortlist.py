@@ -160,4 +160,5 @@ def _limited_seconds(glimpse: _Glimpse, machine: Machine, shares: list[float] | 
         (glimpse.fetched_bytes * share + glimpse.written_bytes) / machine.bytes_per_second(level)
         for level, share in zip(levels, shares or [1], strict=False)
     ]
-    return float(np.linalg.norm([glimpse.seconds, *limits], _NORM))
+    starts = glimpse.candidate.workgroups / machine.dies * machine.workgroup_start_cycles
+    return float(np.linalg.norm([glimpse.seconds, starts / machine.clock_hz, *limits], _NORM))

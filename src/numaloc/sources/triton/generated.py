@@ -4,13 +4,27 @@ Inductor also compiles for the GPU on which its file was saved, and launches pas
 kernels are launched here as plain Triton ones, with the configurations that it proposes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from numaloc.sources.triton.internals.autotuned import AutotunedLaunch, Config
 from numaloc.support.environment import environment_defaults
 from numaloc.support.imports import when_imported
+
+
+class GeneratedLaunch(AutotunedLaunch):
+    """It has no autotuner of Triton's to name a key or to prune."""
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return {name: each for name, each in self.positional.items() if isinstance(each, int)}
+
+    def pruned(self) -> list[Config]:
+        return list(self.configs)
+
+    valid = pruned
 
 
 @contextmanager
@@ -24,18 +38,28 @@ def launching_generated_kernels(
         stack.enter_context(patch.object(owner, name, value))
 
     def run(tuner: Any, *args: Any, stream: Any = None, benchmark_run: bool = False) -> Any:
-        def run_with(config: Any) -> Any:
-            given, grid = tuner._interpret_args_grid(args, config)
-            constants = tuner.triton_meta.get("constants", {})
-            passed = (each.name for each in tuner.fn.params if not each.is_constexpr)
-            named = {name: constants[name] for name in tuner.fn.arg_names if name in constants}
-            named |= dict(zip(passed, given, strict=False)) | config.kwargs
-            options = {"num_warps": config.num_warps, "num_stages": config.num_stages}
-            return tuner.fn[tuple(grid)](**named | options)
-
         # One that was compiled before the capture has only the configurations that it kept.
         configs = tuner.configs or [each.config for each in tuner.launchers]
-        return on_autotune(tuner.fn.__name__, configs, list(configs), run_with)
+        given, _ = tuner._interpret_args_grid(args, configs[0])
+        constants = tuner.triton_meta.get("constants", {})
+        passed = (each.name for each in tuner.fn.params if not each.is_constexpr)
+        named = {name: constants[name] for name in tuner.fn.arg_names if name in constants}
+        named |= dict(zip(passed, given, strict=False))
+
+        def grid(bound: Mapping[str, Any]) -> tuple[int, ...]:
+            config = next(
+                each
+                for each in configs
+                if all(bound.get(k, v) == v for k, v in each.kwargs.items())
+            )
+            return tuple(tuner._interpret_args_grid(args, config)[1])
+
+        def run_with(config: Any) -> Any:
+            _, extents = tuner._interpret_args_grid(args, config)
+            options = {"num_warps": config.num_warps, "num_stages": config.num_stages}
+            return tuner.fn[tuple(extents)](**named | config.kwargs | options)
+
+        return on_autotune(GeneratedLaunch(tuner.fn, configs, named, {"grid": grid}), run_with)
 
     def take_first_config(bound: Any, *args: Any, **kwargs: Any) -> Any:
         given = bound.kernel.configs
