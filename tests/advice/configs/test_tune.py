@@ -206,6 +206,15 @@ def test_capture_takes_the_best(config, taken, words):
     assert dispatch.workgroups == N // 1024
 
 
+def test_a_kernel_that_is_given_other_configurations_is_chosen_for_again():
+    kernel = triton.autotune(SCALES, ["n"])(kernels.scale)
+    with numaloc.capture() as recording:
+        for configs in (SCALES, blocks(512, 1024, STRIDE=1), SCALES[2:]):
+            kernel.configs = configs
+            kernel[by_block(N)](**vectors(N))
+    assert [N // each.workgroups for each in recording.trace.dispatches] == [1024, 512, 1024]
+
+
 def test_unusual_values_are_json_and_source():
     values = {"TYPE": tl.float16, "MODE": 'a "b"', "SHAPE": (2, 3), "SCALE": 0.5, "ON": True}
     config = triton.Config(values, num_warps=8, num_stages=2, maxnreg=128)

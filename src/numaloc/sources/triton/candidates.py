@@ -120,7 +120,9 @@ class Outliner:
     def __call__(self, config: Config) -> Candidate:
         variant = Variant(self._launch, config, self._target)
         outline = self.compiler.outline(variant)
-        code = EstimatedCode(outline, self._target, variant.options.num_stages)
+        code = EstimatedCode(
+            outline, self._target, variant.options.num_stages, self.compiler.copies_to_lds
+        )
         return Candidate(variant, code, self._device)
 
 

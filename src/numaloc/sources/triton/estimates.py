@@ -60,7 +60,9 @@ class _Split(NamedTuple):
 
 
 class EstimatedCode(KernelCode):
-    def __init__(self, outline: Compilation, target: Target, stages: int) -> None:
+    def __init__(
+        self, outline: Compilation, target: Target, stages: int, copies_to_lds: bool
+    ) -> None:
         super().__init__(outline)
         flow = self.flow
         self._target, self._waves = target, self.resources.waves
@@ -73,7 +75,7 @@ class EstimatedCode(KernelCode):
             for each in _factors(dot)
             if (load := self._load(each))
         }
-        lds_bytes = _peak(flow.entry, {op: self._pipeline(op, stages) for op in flow.accesses})
+        buffers = {op: self._pipeline(op, stages, copies_to_lds) for op in flow.accesses}
         limit = self._register_limit()
         values, addresses = max(map(self._registers, flow.owner_of), key=sum)
         # The compiler computes an address again before it spills.
@@ -81,7 +83,7 @@ class EstimatedCode(KernelCode):
         self.resources = replace(
             self.resources,
             registers_per_lane=min(values + addresses, limit),
-            lds_bytes=lds_bytes,
+            lds_bytes=_peak(flow.entry, buffers),
             spill_bytes_per_lane=spilled * _REGISTER_BYTES,
         )
         costs: dict[Block, Cost] = defaultdict(Cost)
@@ -123,7 +125,7 @@ class EstimatedCode(KernelCode):
                 columns = max(columns // 2, _LEAST_ROWS // 2)
         return _Split((element, kind), rows, columns, (rows, columns))
 
-    def _pipeline(self, op: Op, stages: int) -> int:
+    def _pipeline(self, op: Op, stages: int, copies_to_lds: bool) -> int:
         """Settle how far ahead an access is issued, and return the LDS bytes that it takes."""
         access, issue, target = self.flow.accesses[op], self.issues[op], self._target
         tile_bytes = access.pointer.type.size * issue.element_bytes
@@ -131,7 +133,7 @@ class EstimatedCode(KernelCode):
         asked = loop.word(r"tt\.num_stages = (\d+)")
         depth = int(asked or stages) - 1
         is_wide = issue.elements[0].shape[3] * issue.element_bytes >= _SMALLEST_PREFETCH_BYTES
-        to_lds = is_wide and target.arch != "gfx942"
+        to_lds = is_wide and copies_to_lds
         if not (
             loop.name == "scf.for"
             and depth > 0

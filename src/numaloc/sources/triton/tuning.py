@@ -4,6 +4,7 @@ import inspect
 import itertools
 import json
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -104,7 +105,7 @@ class Chooser:
         # The more particular come first.
         self._choices = sorted(choices, key=lambda each: (each.kernel is None, each.is_best))
         self._rank, self._note, self._warn = rank, note, warn
-        self._candidates: dict[Hashable, list[Config]] = {}
+        self._earlier: dict[Hashable, tuple[list[Config], list[Config]]] = {}
         self.unused = {choice.text for choice in self._choices}
         self.kernels: dict[str, None] = {}
 
@@ -114,9 +115,13 @@ class Chooser:
         choice = next((each for each in self._choices if _concerns(each, launch)), None)
         if choice is not None:
             self.unused.discard(choice.text)
-        if (identity := launch.identity) not in self._candidates:
-            self._candidates[identity] = self._in_order(launch, choice)
-        candidates = self._candidates[identity]
+        candidates = configs
+        if choice or len(configs) > 1:
+            # A script may hand the same kernel other configurations.
+            known, candidates = self._earlier.get(identity := launch.identity, ([], []))
+            if len(known) != len(configs) or not all(map(operator.is_, known, configs)):
+                candidates = self._in_order(launch, choice)
+                self._earlier[identity] = list(configs), candidates
         for config in candidates:
             try:
                 launched = run(config)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from triton import knobs
 from triton._C.libtriton import amd, ir, nvidia, passes
 from triton.compiler import make_backend
 
@@ -30,6 +31,12 @@ class EarlyCompiler:
         make_backend(gpu_target(target)).load_dialects(self._context)
         self._printed: dict[str, str] = {}
         self._programs: dict[str, Block] = {}
+
+    @property
+    def copies_to_lds(self) -> bool:
+        """Whether a prefetched tile goes straight to the LDS, and not through registers."""
+        asked = knobs.amd.use_async_copy if self._target.backend == "hip" else None
+        return self._target.arch != "gfx942" if asked is None else bool(asked)
 
     def outline(self, variant: Variant) -> Compilation:
         """As far as the accesses' layouts, so with no pipelining and no binary."""
