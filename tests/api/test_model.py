@@ -198,3 +198,18 @@ def test_bad_input_is_named_before_any_work(tmp_path, text, options, message):
     done = CliRunner().invoke(cli, ["model", str(path), *options.split()])
     assert done.exit_code == 2
     assert re.search(f"^error: .*{re.escape(message)}", done.stderr)
+
+
+@needs_transformers
+def test_compare_sets_two_batch_sizes_and_chips_side_by_side(tmp_path):
+    (path := tmp_path / "model.json").write_text(json.dumps(LLAMA | {"num_hidden_layers": 1}))
+    options = "--set tokens=16 --set-b batch=4 --machine-b h100 --json"
+    result = json.loads(CliRunner().invoke(cli, ["compare", str(path), *options.split()]).stdout)
+    assert (result["a"]["machine"], result["b"]["machine"]) == ("mi300x", "h100")
+    rates, seconds = result["step"]["tokens_per_second"], result["total"]["seconds"]
+    assert rates["ratio"] == pytest.approx(4 / seconds["ratio"])
+    (head,) = (each for each in result["pairs"] if each["kernel_a"] == "lm_head aten::mm")
+    assert (head["kernel_b"], head["flops"]["ratio"]) == (head["kernel_a"], 4)
+    assert sum(each["seconds"]["b"] or 0 for each in result["pairs"]) == pytest.approx(seconds["b"])
+    refused = CliRunner().invoke(cli, ["compare", str(path), "--schedule-b", "contiguous"])
+    assert "--schedule-b needs a trace" in refused.stderr

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from numaloc.advice.devices import DividedChip, Division, describe_divisions
 from numaloc.api.analyze import Analysis, analyze
 from numaloc.api.inputs import Source
+from numaloc.api.model import ModelResult
 from numaloc.api.result import Result
 from numaloc.cost.comparison import (
     Change,
@@ -21,6 +22,13 @@ from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.roofline import Demand, measure_roofline
 from numaloc.cost.simulation.results import Simulation
 from numaloc.cost.simulation.run import simulate_trace
+from numaloc.cost.step.comparison import (
+    StepChange,
+    groups_of,
+    pair_groups,
+    step_difference,
+    step_verdict,
+)
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
 from numaloc.report.blocks import Report
@@ -36,6 +44,7 @@ class Comparison(Result):
 
     `noise` is that of the noisier side, where the times differ enough for it to matter.
     `divisions` say how each kernel was divided, where one side is a chip of several devices.
+    Two whole models also get `step`, and their `pairs` go module by module.
     """
 
     a: Side
@@ -47,14 +56,15 @@ class Comparison(Result):
     pairs: tuple[Pair, ...]
     noise: float | None = None
     divisions: tuple[Division, ...] = ()
+    step: StepChange | None = None
 
     def _describe(self) -> Report:
         return describe_comparison(self.a, self.b, self.verdict, self.total, self.pairs)
 
 
 def compare(
-    a: Source | Analysis,
-    b: Source | Analysis,
+    a: Source | Analysis | ModelResult,
+    b: Source | Analysis | ModelResult,
     machine: MachineSpec | None = None,
     *,
     labels: tuple[str, str] | None = None,
@@ -65,8 +75,13 @@ def compare(
     A source is analysed on `machine`, by default the preset of its target. To give a side a
     machine, a policy or options of its own, pass what `analyze` returned for it. `labels` name the
     sides; by default their sources do. If only one side's machine is a part of a chip, as a CPX
-    device is, its work is divided among all those parts.
+    device is, its work is divided among all those parts. For whole models, pass what `model`
+    returned for each.
     """
+    if isinstance(a, ModelResult) and isinstance(b, ModelResult):
+        return _compare_steps(a, b, labels or (a._source, b._source))
+    if isinstance(a, ModelResult) or isinstance(b, ModelResult):
+        raise InputError("compare needs both sides from `model`, or neither; it takes any trace")
     first, second = (
         side if isinstance(side, Analysis) else analyze(side, machine, threads=threads)
         for side in (a, b)
@@ -95,6 +110,27 @@ def compare(
         pairs=pair_dispatches(left.dispatches, right.dispatches),
         noise=drawn.noise if drawn else None,
         divisions=tuple(each for run in (left, right) if run.chip for each in run.chip.divisions),
+    )
+
+
+def _compare_steps(a: ModelResult, b: ModelResult, labels: tuple[str, str]) -> Comparison:
+    left, right = (groups_of(each.kernels, each._timeline, each._machine) for each in (a, b))
+    total = step_difference(left, right)
+    step = StepChange(
+        Change(a.tokens_per_second, b.tokens_per_second),
+        Change(a.lost_seconds, b.lost_seconds),
+        Change(a.memory.peak_bytes, b.memory.peak_bytes),
+        Change(a.memory.capacity.memory_bytes, b.memory.capacity.memory_bytes),
+    )
+    return Comparison(
+        a=Side(labels[0], a.machine),
+        b=Side(labels[1], b.machine),
+        warnings=_merged(a.warnings, b.warnings),
+        assumptions=_merged(a.assumptions, b.assumptions),
+        verdict=tuple(step_verdict(total.seconds, step)),
+        total=total,
+        pairs=tuple(pair_groups(left, right)),
+        step=step,
     )
 
 

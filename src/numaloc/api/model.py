@@ -25,7 +25,6 @@ from numaloc.support.units import plural
 from numaloc.trace.instances import dispatches_of, instances_of
 from numaloc.trace.model import Trace
 
-DEFAULT_TOKENS = 2048
 _LEFT_OUT = (
     "Launches run back to back, from cold caches. The host's time to issue them, fusion by a "
     "compiler and communication are left out."
@@ -82,9 +81,9 @@ def model(
     `seed` draws the tokens and their experts, whose shares go as 1 / rank ** `skew`.
     Repeated layers are simulated once and long kernels sampled, unless `exact` is set.
     """
-    length = DEFAULT_TOKENS if tokens is None else tokens
-    options = StepOptions(phase or "decode", length, batch, checkpoint, skew, seed)
-    is_set = bool(phase or tokens) or options != StepOptions("decode", length)
+    length = StepOptions.tokens if tokens is None else tokens
+    options = StepOptions(phase or StepOptions.phase, length, batch, checkpoint, skew, seed)
+    is_set = bool(phase or tokens) or options != StepOptions()
     if isinstance(source, Mapping) or config_file(source) or (is_set and _is_json(source)):
         assert not isinstance(source, Trace)
         chip = optional_machine(machine) or load_machine(DEFAULT_MACHINE)

@@ -2,14 +2,19 @@ import functools
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from numaloc.api.analyze import analyze
+from numaloc.api.analyze import Analysis, analyze
 from numaloc.api.compare import compare
 from numaloc.api.inputs import optional_machine
+from numaloc.api.model import ModelResult, model
 from numaloc.cli import options
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show
 from numaloc.errors import InputError
+from numaloc.machines import Machine
+from numaloc.sources.torch.hugging_face.options import StepOptions, config_file
+from numaloc.sources.workloads.parameters import bind
 
 # The options that a side can have of its own, with their metavars.
 _OWN = {
@@ -25,6 +30,8 @@ _OWN = {
 }
 _REPEATED = ("set", "placement", "layout", "dispatch")
 _READING = ("set", "dispatch", "kernel", "operands")
+_FOR_MODELS = {"a", "b", "parameters", "set_a", "set_b", "machine", "machine_a", "machine_b"}
+_FOR_MODELS |= {"threads", "memory_limit", "fast", "save_html", "as_json"}
 
 Settings = dict[str, Any]
 
@@ -76,31 +83,64 @@ def command(
     """Two runs side by side, level by level.
 
     A and B are sources. Options that end in -a or -b apply to that side alone, and with them B may
-    be left out, to compare one source under two settings.
+    be left out, to compare one source under two settings. A model's config.json is a source too;
+    give the options of `numaloc model` with --set, as in --set-b batch=8.
     """
     if b is None and not any(sides):
         raise InputError(
             "compare needs a second source, or a setting for one side such as --machine-b h100"
         )
     sources = (a, b or a)
-    readings = [_reading(own) for own in sides]
-    if sources == ("-", "-") and readings[0] != readings[1]:
+    if sources == ("-", "-") and _reading(sides[0]) != _reading(sides[1]):
         raise InputError("standard input can be read only once; save it to a file first")
     machines = [optional_machine(own.get("machine", machine)) for own in sides]
-    traces = [open_trace(a, **readings[0])]
-    is_same = sources[0] == sources[1] and readings[0] == readings[1]
-    traces.append(traces[0] if is_same else open_trace(sources[1], **readings[1]))
-
-    first, second = (
-        analyze(trace, model, **arguments | _policies(own, arguments))
-        for trace, model, own in zip(traces, machines, sides, strict=True)
-    )
+    first, second = _results(sources, sides, machines, open_trace, arguments)
     # The report names each side's machine, which is not enough for two files of one name.
     hidden = ("machine",) if first.machine != second.machine else ()
     labels = (_label(sources[0], sides[0], hidden), _label(sources[1], sides[1], hidden))
     result = compare(first, second, labels=labels)
     save_html(result)
     show(result, as_json)
+
+
+def _results(
+    sources: tuple[str, str],
+    sides: list[Settings],
+    machines: list[Machine | None],
+    open_trace: options.OpenTrace,
+    arguments: Settings,
+) -> list[Analysis] | list[ModelResult]:
+    """Whole models are simulated as `numaloc model` does, unless an option asks for more."""
+    context = click.get_current_context()
+    others = [
+        each.opts[0]
+        for each in context.command.params
+        if each.name not in _FOR_MODELS
+        and context.get_parameter_source(each.name or "") is ParameterSource.COMMANDLINE
+    ]
+    threads = arguments["threads"]
+    if any(map(config_file, sources)):
+        if others:
+            raise InputError(f"{others[0]} needs a trace; save one with `numaloc model -o`")
+        pairs = (
+            options.parse_pairs([*context.params["parameters"], *s.get("set", ())]) for s in sides
+        )
+        settings: list[Settings] = [bind("model", StepOptions, each) for each in pairs]
+        return [
+            model(source, machine, threads=threads, **own)
+            for source, machine, own in zip(sources, machines, settings, strict=True)
+        ]
+    readings = [_reading(own) for own in sides]
+    traces = [open_trace(sources[0], **readings[0])]
+    is_same = sources[0] == sources[1] and readings[0] == readings[1]
+    traces.append(traces[0] if is_same else open_trace(sources[1], **readings[1]))
+    is_divided = any(each and each.devices > 1 for each in machines)
+    if all(each.lifetimes for each in traces) and not (others or is_divided):
+        return [model(*each, threads=threads) for each in zip(traces, machines, strict=True)]
+    return [
+        analyze(trace, machine, **arguments | _policies(own, arguments))
+        for trace, machine, own in zip(traces, machines, sides, strict=True)
+    ]
 
 
 def _reading(own: Settings) -> Settings:

@@ -2,13 +2,13 @@ from typing import Any, get_args
 
 import click
 
-from numaloc.api.model import DEFAULT_TOKENS, model
+from numaloc.api.model import model
 from numaloc.cli import options
 from numaloc.cli.destinations import Output
 from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show, warn
 from numaloc.sources.logs.save import output_suffix, save
-from numaloc.sources.torch.hugging_face.options import Phase
+from numaloc.sources.torch.hugging_face.options import Phase, StepOptions
 
 
 @click.command("model")
@@ -18,7 +18,7 @@ from numaloc.sources.torch.hugging_face.options import Phase
     "--tokens",
     type=int,
     metavar="N",
-    help=f"Of each sequence; for decode, the context. Default: {DEFAULT_TOKENS}.",
+    help=f"Of each sequence; for decode, the context. Default: {StepOptions.tokens}.",
 )
 @click.option("--batch", type=int, default=1, metavar="N", help="Sequences. Default: 1.")
 @click.option("--checkpoint", is_flag=True, help="Recompute each layer, and show the trade.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Protocol
 
 from numaloc.cost.noise import Gain
 from numaloc.cost.results import DispatchAnalysis
@@ -74,10 +75,17 @@ class Side(Record):
     devices: int = field(default=1, repr=False)
 
 
+class Simulated(Protocol):
+    @property
+    def simulation(self) -> Simulation | None: ...
+    @property
+    def roofline(self) -> Roofline | None: ...
+
+
 Dispatches = Sequence[DispatchAnalysis]
 
 
-def difference(a: Dispatches, b: Dispatches) -> Difference:
+def difference(a: Sequence[Simulated], b: Sequence[Simulated]) -> Difference:
     left, right = _Totals(a), _Totals(b)
     levels = [each for each in _LEVELS if each in left.moved_bytes or each in right.moved_bytes]
 
@@ -208,7 +216,7 @@ def _pair(a: Dispatches, b: Dispatches) -> Pair:
 
 
 class _Totals:
-    def __init__(self, dispatches: Dispatches) -> None:
+    def __init__(self, dispatches: Sequence[Simulated]) -> None:
         self.simulation: Simulation = total(
             each.simulation for each in dispatches if each.simulation
         )

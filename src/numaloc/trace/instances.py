@@ -24,7 +24,7 @@ Programs = dict[Hashable, Program]
 
 
 class Use(NamedTuple):
-    """Of one operand: what its lanes ask for, or its size if that is less."""
+    """Of one operand: what its lanes ask for, or its size if that is less. An atomic writes."""
 
     read_bytes: int
     written_bytes: int
@@ -47,8 +47,10 @@ class Pattern:
         asked = tile_lanes[ops["argument"][is_access]] * _trips(ops)[is_access]
         asked *= sites["width_bytes"]
         read, written = (
-            np.bincount(owners, asked * (sites["operation"] & bit != 0), len(operands) + 1)
-            for bit in (Operation.READ, Operation.WRITE)
+            np.bincount(
+                owners, asked * ((sites["operation"] == Operation.READ) == reads), len(operands) + 1
+            )
+            for reads in (True, False)
         )
         return tuple(
             Use(min(int(read[at]), each.size_bytes), min(int(written[at]), each.size_bytes))

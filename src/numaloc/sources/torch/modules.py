@@ -51,7 +51,8 @@ class Modules:
                 self._learn(module)
             if not self._running and torch._C._current_autograd_node() is None:
                 self._ledger.mark([t for t in tensors_in(arguments) if not t.grad_fn], "inputs")
-        self._running.append(self._names[module])
+        caller = self._running[-1] if self._running else type(module).__name__
+        self._running.append(self._names[module] or caller)
         self._note_maker()
 
     def _leave(self, module: Any, arguments: Any, output: Any) -> None:
@@ -63,8 +64,9 @@ class Modules:
         self._makers.append(self._running[-1] if self._running else None)
 
     def _learn(self, root: Any) -> None:
+        """A module that is no child of its caller has no name, and goes by its caller's."""
         for name, module in root.named_modules():
-            self._names.setdefault(module, name or type(module).__name__)
+            self._names.setdefault(module, "" if self._running else name or type(module).__name__)
         self._ledger.mark([*root.parameters(), *root.buffers()], "weights")
         for weight in root.parameters():
             if weight.requires_grad and weight.is_leaf:

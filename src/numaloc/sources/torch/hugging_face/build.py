@@ -64,9 +64,12 @@ def build_model(given: Mapping[str, Any], warn: Callable[[str], None]) -> Any:
         warn(f"{kind} has attention code of its own, which may copy the KV heads or store scores")
     experts = "grouped_mm" if architecture._can_set_experts_implementation() else "eager"
     with torch.device("meta"):
-        return architecture._from_config(
+        model = architecture._from_config(
             config, dtype=dtype, attn_implementation=attention, experts_implementation=experts
         )
+    if experts == "eager" and any("Expert" in type(each).__name__ for each in model.modules()):
+        warn(f"{kind} has code of its own for its experts, which may read every one of them")
+    return model
 
 
 def _without_ignored(config: dict[str, Any]) -> dict[str, Any]:

@@ -26,8 +26,8 @@ _SNIFFED_BYTES = 1 << 20
 class StepOptions(Record):
     """For decode, `tokens` is the context. An expert's share goes as 1 / rank ** `skew`."""
 
-    phase: Phase
-    tokens: int
+    phase: Phase = "decode"
+    tokens: int = 2048
     batch: int = 1
     checkpoint: bool = False
     skew: float = 0
