@@ -123,7 +123,7 @@ def _digest(dispatch: Dispatch) -> bytes:
     ops = columns["ops"].copy()
     ops["address"][is_access] -= np.array([*(each.base for each in operands), 0], np.uint64)[owners]
     ranks = np.append(np.argsort(np.argsort([each.name for each in operands])), -1)
-    digest = hashlib.sha1(ops, usedforsecurity=False)
+    digest = hashlib.sha1(ops.tobytes(), usedforsecurity=False)
     for array in (ranks[owners], *(columns[name] for name in _PLAIN_COLUMNS.split())):
         digest.update(array.tobytes())
     return digest.digest()
@@ -144,7 +144,7 @@ def _owners(dispatch: Dispatch) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
 
 
 def _sums(values: NDArray[np.integer], starts: NDArray[np.integer]) -> NDArray[np.float64]:
-    return np.diff(np.append(0, values.cumsum(dtype=np.float64))[starts])
+    return np.asarray(np.diff(np.append(0, values.cumsum(dtype=np.float64))[starts]))
 
 
 def _trips(ops: NDArray[np.void]) -> NDArray[np.int64]:

@@ -91,8 +91,26 @@ def test_a_training_pass_names_its_modules_and_holds_what_autograd_saves():
     # Each operator saves its input, of which the first is the model's own. The rest are scalars.
     assert stored.memory.activation_bytes == pytest.approx(11 * ACTIVATION_BYTES, abs=8)
     assert recomputed.memory.activation_bytes == pytest.approx(5 * ACTIVATION_BYTES, abs=8)
+    assert "One layer" in numaloc.simulate(traces[0], ideal=False).to_html()
     with_all, with_few = (numaloc.analyze(each, simulate=False).capacity for each in traces)
     assert with_few.working_set_bytes < with_all.working_set_bytes <= stored.memory.peak_bytes
+
+
+@pytest.mark.parametrize(("kv_heads", "value_dim", "dropout"), [(2, 16, 0.1), (4, 8, 0.0)])
+def test_attention_is_one_kernel_each_way_as_on_a_gpu(kv_heads, value_dim, dropout):
+    with numaloc.capture(torch_ops=True, kernel="attention|bmm|dropout") as recording:
+        sizes = (4, 16), (kv_heads, 16), (kv_heads, value_dim)
+        qkv = [torch.empty(1, h, 40, d, device="cuda", requires_grad=True) for h, d in sizes]
+        out = nn.functional.scaled_dot_product_attention(*qkv, None, dropout, enable_gqa=True)
+        out.sum().backward()
+        x = torch.empty(40, 1, 32, device="cuda")
+        layer = nn.MultiheadAttention(32, 4, dropout).cuda()
+        nn.functional.dropout(layer(x, x, x, need_weights=False)[0])
+    forward = "aten::scaled_dot_product_attention"
+    kernels = [each.kernel for each in recording.trace.dispatches]
+    assert kernels == [forward, f"{forward}_backward", forward, "aten::native_dropout"]
+    assert recording.trace.dispatches[0].flops == 2 * 4 * 40 * 40 * (16 + value_dim)
+    assert not recording.trace.warnings
 
 
 def test_indices_that_would_take_long_to_compute_are_made_up():

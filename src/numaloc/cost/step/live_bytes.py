@@ -109,5 +109,5 @@ class Growth:
 
 
 def _largest(peak: Callable[[int], float], memory_bytes: int) -> int | None:
-    most = bisect_right(range(1, _MOST_SOUGHT + 1), memory_bytes, key=peak)
+    most = bisect_right(range(1, _MOST_SOUGHT + 1), float(memory_bytes), key=peak)
     return None if most == _MOST_SOUGHT else most

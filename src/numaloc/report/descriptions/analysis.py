@@ -29,6 +29,7 @@ from numaloc.report.charts.partitions import traffic_figure
 from numaloc.report.charts.shapes import NEUTRAL, Columns, Figure, bars
 from numaloc.report.descriptions.diagnosis import level_sections
 from numaloc.report.descriptions.simulation import speed
+from numaloc.report.descriptions.step import kernels_by_module
 from numaloc.report.dispatches import grouped, report_by_kind, shape_facts
 from numaloc.report.values import (
     Cell,
@@ -102,13 +103,17 @@ def describe_analysis(
         yield OnPage(lambda: [Section("Operands", [table]), *pictures(kind[0])], as_text)
         yield from level_sections(first, {each.name for each in shown})
 
+    runs = [each.simulation for each in dispatches if each.simulation]
     return report_by_kind(
         "analyze",
         trace,
         machine,
         [_cost(each) for each in dispatches],
         blocks=blocks,
-        overview=lambda: _overview(dispatches, capacity, machine),
+        overview=lambda: [
+            *_overview(dispatches, capacity, machine),
+            *kernels_by_module(trace, runs),
+        ],
         facts=facts,
         variant=lambda at: _footprints(dispatches[at]),
     )

@@ -6,6 +6,7 @@ from numaloc.cost.simulation.results import OperandTraffic, Simulation
 from numaloc.cost.verdict import describe_cost
 from numaloc.machines import Machine
 from numaloc.report.blocks import Block, Column, Report, Table, Text
+from numaloc.report.descriptions.step import kernels_by_module
 from numaloc.report.dispatches import report_by_kind
 from numaloc.report.values import Cell, bandwidth, count, flop_rate, percent, short_name, size
 from numaloc.support.units import plural
@@ -25,7 +26,7 @@ def describe_simulation(
         machine,
         [run_cost(each) for each in runs],
         blocks=lambda kind: _counters(runs[kind[0]], machine),
-        overview=lambda: _counters(total, machine),
+        overview=lambda: [*_counters(total, machine), *kernels_by_module(trace, runs)],
         variant=lambda at: runs[at].line_requests,
     )
 

@@ -7,16 +7,19 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from numaloc.cost.capacity import describe_spill
+from numaloc.cost.simulation.results import Simulation
 from numaloc.cost.step.exchanges import Chain, Endpoint, MissedHandoff
 from numaloc.cost.step.live_bytes import Memory
-from numaloc.cost.step.ranking import KernelCost
+from numaloc.cost.step.ranking import KernelCost, rank_kernels
 from numaloc.cost.step.results import Checkpointing, StepCost, Timeline
 from numaloc.machines import Machine
-from numaloc.report.blocks import Block, Column, OnPage, Report, Section, Table, Tile, Verdict
+from numaloc.report.blocks import Block, Column, Note, OnPage, Report, Section, Table, Tile, Verdict
 from numaloc.report.charts.timeline import timeline_figures
 from numaloc.report.values import Cell, count, duration, number, percent, short_name, size, times
 from numaloc.sources.torch.hugging_face.options import StepOptions
 from numaloc.support.units import in_words, plural
+from numaloc.trace.instances import instances_of
+from numaloc.trace.model import Trace
 
 _TERMINAL_KERNELS, _TERMINAL_ROWS, _PAGE_ROWS = 10, 4, 60
 _NOTABLE_SHARE = 0.01
@@ -45,12 +48,9 @@ def describe_step(
         *_memory(cost.memory, step),
         *(_trade(trade, cost) if trade else ()),
     ]
-    labels = [_label(each).text for each in cost.kernels]
-    detail = "simulated; by the time lost against a chip with one L2 and no links"
     blocks: list[Block] = [
         Verdict(sentences, [*_tiles(cost, tokens_per_second)]),
-        Section("Kernels", [kernel_table(cost.kernels)], detail),
-        OnPage(lambda: [Section("Timeline", [*timeline_figures(timeline, labels, cost.kernels)])]),
+        *_ranking(cost.kernels, timeline),
     ]
     if cost.handoffs:
         blocks.append(
@@ -59,6 +59,22 @@ def describe_step(
     if cost.chains:
         blocks.append(Section("Chains to fuse", [_chains(cost.chains)], "time saved is estimated"))
     return Report("model", PurePath(source).name or source, facts, blocks)
+
+
+def kernels_by_module(trace: Trace, runs: Sequence[Simulation]) -> Iterator[Block]:
+    """For the other commands' reports, where a trace knows its modules. It must have operands."""
+    if runs and runs[0].cycles and any(each.module for each in trace.dispatches):
+        instances = instances_of(trace.dispatches)
+        timeline = Timeline(instances, runs, trace.lifetimes)
+        yield from _ranking(rank_kernels(instances, runs), timeline)
+        yield Note("`numaloc model` adds hand-offs, chains to fuse and the memory by role.")
+
+
+def _ranking(kernels: Sequence[KernelCost], timeline: Timeline) -> Iterator[Block]:
+    labels = [_label(each).text for each in kernels]
+    detail = "simulated; by the time lost against a chip with one L2 and no links"
+    yield Section("Kernels", [_kernels(kernels)], detail)
+    yield OnPage(lambda: [Section("Timeline", [*timeline_figures(timeline, labels, kernels)])])
 
 
 def _tiles(cost: StepCost, tokens_per_second: float | None) -> Iterator[Tile]:
@@ -155,8 +171,12 @@ def _shapes(kernel: KernelCost) -> Cell | None:
     known = {name: "x".join(map(str, shape)) for name, shape in kernel.shapes.items() if shape}
     if not known:
         return None
-    largest = max(known, key=lambda name: math.prod(kernel.shapes[name] or ()))
-    return Cell(known[largest], "\n".join(f"{name} {text}" for name, text in known.items()))
+    largest = sorted(known, key=lambda name: -math.prod(kernel.shapes[name] or ()))
+    inputs = [name for name in known if name in largest[:3] and name != "out"][:2] or largest[:1]
+    return Cell(
+        ", ".join(dict.fromkeys(known[name] for name in inputs)),
+        "\n".join(f"{name} {text}" for name, text in known.items()),
+    )
 
 
 def _signed(seconds: float) -> Cell:
@@ -164,13 +184,13 @@ def _signed(seconds: float) -> Cell:
     return Cell(f"-{cell}", f"-{cell.tip}") if seconds < 0 else cell
 
 
-def kernel_table(kernels: Sequence[KernelCost]) -> Table:
+def _kernels(kernels: Sequence[KernelCost]) -> Table:
     whole = sum(each.seconds for each in kernels) or 1
     is_mixed = len({each.origin for each in kernels}) > 1
     columns = [
         Column("kernel", [_label(each) for each in kernels], tip="After its module, in any layer"),
         Column("origin", [each.origin if is_mixed else None for each in kernels]),
-        Column("largest tensor", [_shapes(each) for each in kernels]),
+        Column("shapes", [_shapes(each) for each in kernels]),
         Column("launches", [each.launches for each in kernels], count),
         Column(
             "time",

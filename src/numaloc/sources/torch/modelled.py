@@ -188,4 +188,4 @@ def _settings(value: Any) -> Hashable:
         return tuple(map(_settings, value))
     if isinstance(value, float):
         return value == 0
-    return value if isinstance(value, int | str | None) else type(value)
+    return value if isinstance(value, int | str | None) else type(value).__name__

@@ -62,6 +62,8 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         self._device, self._reads, self._observe = device, reads, observe
         self.caller = _Caller()
         self.has_ended = False  # a thread may outlive the stand-in GPU, and keeps its modes
+        self.computes_meaningless = True  # small results of unknown inputs, which a script may read
+        self.fuses_all_attention = False  # even where the host then cannot give its values
         self.in_script: Callable[[], AbstractContextManager[object]]
 
     @classmethod
@@ -176,7 +178,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             device.distrust(call.outputs, Unknown(cause))
             return result
         at_once = _is_small(call) and self._is_ready(call)
-        if at_once or not unknown:  # meaningless values are not worth remembering
+        if not unknown or (at_once and self.computes_meaningless):
             views = [
                 device.view_of(t) if new else None for t, new in zip(returned, is_new, strict=True)
             ]

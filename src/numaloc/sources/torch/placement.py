@@ -105,7 +105,7 @@ class Placement(TorchFunctionMode):  # type: ignore[misc]
             if operator := hidden_gpu_operator(func):
                 with self:
                     return run_gpu_kernel(operator, args, kwargs)
-            return as_on_a_gpu(func, args, kwargs)
+            return as_on_a_gpu(func, args, kwargs, self._operators.fuses_all_attention)
 
     def _empty(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A short cut, since nearly every launch follows one, unless another mode has to see it."""

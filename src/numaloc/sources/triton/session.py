@@ -142,6 +142,7 @@ class Session:
                 "--torch-ops needs numaloc's stand-in for the GPU; hide the real one with "
                 "CUDA_VISIBLE_DEVICES='' or HIP_VISIBLE_DEVICES=''"
             )
+        self._gpu.operators.fuses_all_attention = True
         machine = load_machine(PRESET_OF_TARGET[self._options.target.name])
         return OperatorRecorder(self._device, OperatorModels(machine))
 

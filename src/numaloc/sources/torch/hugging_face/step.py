@@ -78,6 +78,8 @@ class _Run:
     def __init__(self, options: StepOptions, machine: Machine, models: OperatorModels) -> None:
         self._options = options
         self._gpu = StandInGpu(target_of(machine), lambda _: None, self._observe)
+        self._gpu.operators.computes_meaningless = False
+        self._gpu.operators.fuses_all_attention = True
         self._recorder = OperatorRecorder(self._gpu.device, models)
         self.engine = Engine(self._gpu, self._recorder.ledger, options)
         self._instances: list[Instance] = []

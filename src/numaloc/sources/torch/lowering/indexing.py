@@ -27,7 +27,7 @@ _ADDING = ("index_add", "index_reduce", "scatter_add", "scatter_reduce")
 def _rows(operator: Operator, launcher: Launcher) -> None:
     """The index picks whole slices along one axis."""
     given = operator.arguments
-    whole, index = operator.call.args[0], given.get("index", given.get("indices"))
+    whole, index = operator.call.args[0], given["index" if "index" in given else "indices"]
     if not whole.dim():
         raise NoModelError
     axis = given.get("dim", 0) % whole.dim()
@@ -84,7 +84,7 @@ def _values(operator: Operator, index: Tensor, extent: int) -> Integers:
     if index.numel() > _MOST_INDICES:
         raise NoModelError
     if (values := operator.values(index)) is not None:
-        return values % extent
+        return np.asarray(values % extent)
     operator.invents_indices = True
     return np.random.default_rng(0).integers(extent, size=index.shape)
 

@@ -40,7 +40,9 @@ def _matrices(operator: Operator, view: Tensor, offsets: Integers | None = None)
 
 
 def _product(operator: Operator, launcher: Launcher) -> None:
-    a, b, addend = map(operator.arguments.get, _PRODUCTS[operator.name].split())
+    *factors, summand = _PRODUCTS[operator.name].split()
+    a, b = (operator.arguments[name] for name in factors)
+    addend = operator.arguments.get(summand)
     c = operator.call.outputs[0]
     is_added = operator.arguments.get("beta", 1) != 0
     addends = [broadcast(each, c.shape) for each in operator.held([addend] * is_added)]

@@ -89,7 +89,7 @@ def count_bytes(operator: Operator, launcher: Launcher) -> None:
         for tensors in (call.inputs, call.outputs)
     )
     name, other = _SPARSE_READS.get(operator.name, ("", None))
-    if operator.held([first := operator.arguments.get(name)]):
+    for first in operator.held([operator.arguments.get(name)]):
         like = (operator.arguments | {"result": call.outputs[0]}).get(other or "")
         size_bytes = 0 if like is None else like.numel() * first.element_size()
         at = [each is first for each in operator.held(call.inputs)].index(True)

@@ -22,7 +22,7 @@ _TILE = 256 * _ITEMS
 _LONGEST_ROW, _SHORTEST_ROW = 1024 * _ITEMS, 256
 # Past this many, each workgroup takes every so-manyth tile. That keeps programs small, and leaves
 # each tile on the die and in the turn that it would have had.
-_MOST_WORKGROUPS = 4096
+_MOST_WORKGROUPS = 2048
 _MOST_DIES = 8
 _FEWEST_TRIPS = 4  # of a part of a reduction
 _REGISTERS = 32
@@ -85,7 +85,7 @@ def walk(
     )
     widest = max(each.tensor.element_bytes for each in streams)
     adds = any(each.use == "add" for each in streams)
-    lanes = kernel.tile(*tile[-2:], max((4 if adds else VECTOR_BYTES) // widest, 1))
+    lanes = kernel.tile(tile[-2], tile[-1], max((4 if adds else VECTOR_BYTES) // widest, 1))
     inside = [*(as_index(0) for _ in tile[:-2]), *lanes]
     origins = [at * size for at, size in zip(np.unravel_index(kernel.x, grid), tile, strict=True)]
     indices = [lane + origin for lane, origin in zip(inside, origins, strict=True)]

@@ -74,9 +74,12 @@ def attention_backward(
     tiles of P. In the recomputed one it reads a number for each row, and does a fifth product.
     """
     build = WorkloadBuilder("fp16")
-    names = "Q", "K", "V", "O", "dQ", "dK", "dV", "dO"
-    tensors = [build.tensor(name, 1, heads, seq_len, head_dim) for name in names]
-    values, gradients = Attention(*tensors[:4]), Attention(*tensors[4:])
+
+    def tensors(prefix: str) -> Attention:
+        q, k, v, out = (build.tensor(prefix + each, 1, heads, seq_len, head_dim) for each in "QKVO")
+        return Attention(q, k, v, out)
+
+    values, gradients = tensors(""), tensors("d")
     deltas = build.tensor("D", 1, heads, seq_len, dtype="fp32")
     _sum_rows(build, values.out, gradients.out, deltas)
     rows, scores = [deltas], None
