@@ -14,6 +14,7 @@ from numaloc.cost.step.ranking import KernelCost, rank_kernels
 from numaloc.cost.step.results import Checkpointing, StepCost, Timeline
 from numaloc.machines import Machine
 from numaloc.report.blocks import Block, Column, Note, OnPage, Report, Section, Table, Tile, Verdict
+from numaloc.report.charts.shapes import Columns
 from numaloc.report.charts.timeline import timeline_figures
 from numaloc.report.values import Cell, count, duration, number, percent, short_name, size, times
 from numaloc.sources.torch.hugging_face.options import StepOptions
@@ -74,7 +75,12 @@ def _ranking(kernels: Sequence[KernelCost], timeline: Timeline) -> Iterator[Bloc
     labels = [_label(each).text for each in kernels]
     detail = "simulated; by the time lost against a chip with one L2 and no links"
     yield Section("Kernels", [_kernels(kernels)], detail)
-    yield OnPage(lambda: [Section("Timeline", [*timeline_figures(timeline, labels, kernels)])])
+
+    def figures() -> Iterator[Block]:
+        drawn = timeline_figures(timeline, labels, kernels)
+        yield Section("Timeline", [Columns([each]) for each in drawn])
+
+    yield OnPage(figures)
 
 
 def _tiles(cost: StepCost, tokens_per_second: float | None) -> Iterator[Tile]:
@@ -95,16 +101,22 @@ def _time(cost: StepCost, subject: str, tokens_per_second: float | None) -> Iter
         f"{subject} takes {duration(seconds)}{rate}, simulated. It reads "
         f"{size(traffic.read_bytes)} from memory and writes {size(traffic.written_bytes)}."
     )
+    longest = max(cost.kernels, key=lambda each: each.seconds)
+    if cost.kernels[1:] and seconds:
+        yield f"{_named(longest)} takes longest: {percent(longest.seconds / seconds)} of the time."
     if cost.lost_seconds <= _NOTABLE_SHARE * seconds:
-        yield f"The chiplets cost under {percent(_NOTABLE_SHARE)} of that time."
+        yield f"The chiplets cost under {percent(_NOTABLE_SHARE)} of the time."
         return
-    worst = cost.kernels[0]
-    place = f" in {worst.module}" if worst.module else ""
+    worst, share = cost.kernels[0], cost.lost_seconds / seconds
     yield (
-        f"The chiplets cost {duration(cost.lost_seconds)} of it "
-        f"({percent(cost.lost_seconds / seconds)}). {worst.kernel}"
-        f"{place} loses most: {duration(worst.lost_seconds)}."
+        f"The chiplets cost {duration(cost.lost_seconds)} ({percent(share)}). "
+        f"{_named(worst)} loses most: {duration(worst.lost_seconds)}."
     )
+
+
+def _named(kernel: KernelCost) -> str:
+    stage = f" ({kernel.stage})" if kernel.stage in _STAGES else ""
+    return kernel.kernel + (f" in {kernel.module}" if kernel.module else "") + stage
 
 
 def _fusion(cost: StepCost) -> Iterator[str]:
