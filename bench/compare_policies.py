@@ -1,6 +1,6 @@
 """Prints the tables of docs/fixing.md: `python -m bench.compare_policies [--published]`.
 
-Needs the `partition` extra. `--published` adds the two published orders, which take minutes.
+Needs the `partition` extra. `--published` adds the published orders, which take minutes.
 """
 
 import sys
@@ -22,6 +22,7 @@ RIVALS = {
 PUBLISHED = [
     ("gemm", {"m": 14592, "n": 14592, "k": 14592}, "mi355x", "windowed:window=8,chunk=64"),
     ("prefill", {"seq_len": 4096, "order": "naive-head-first"}, "mi300x", "head-first"),
+    ("prefill", {"seq_len": 8192, "heads": 64}, "mi355x", "head-first"),
 ]
 
 
@@ -63,18 +64,24 @@ def compare_full():
 
 
 def compare_remaps():
-    print_header("kernel", "order", "L2 hits", "LLC hits", "simulated time")
+    print_header("kernel", "order", "L2 hits", "LLC hits", "simulated time", "chiplet cost")
     for name, parameters, machine, schedule in PUBLISHED:
         trace = numaloc.workload(name, **parameters)
         (advice,) = numaloc.advise(trace, machine).dispatches
         runs = {
             "as launched": advice.baseline.simulation,
-            f"`{schedule}`": numaloc.simulate(trace, machine, schedule=schedule, ideal=False).total,
+            f"`{schedule}`": numaloc.simulate(trace, machine, schedule=schedule).total,
             f"`remap`: {advice.remap.description}": advice.remap.simulation,
         }
         for order, run in runs.items():
             hits = (f"{run.levels[level].hit_rate:.1%}" for level in ("l2", "llc"))
-            print_row(f"{name} on `{machine}`", order, *hits, format_seconds(run.seconds))
+            print_row(
+                f"{name} on `{machine}`",
+                order,
+                *hits,
+                format_seconds(run.seconds),
+                f"{run.chiplet_cost:.3f}",
+            )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from numaloc.advice.ensemble import Ensemble
-from numaloc.advice.remap_search import rank_remaps
+from numaloc.advice.remap_search import plainness, rank_remaps
 from numaloc.advice.traffic import Traffic, TrafficModel
 from numaloc.advice.trials import Trial, Trials, handicap
 from numaloc.cost.noise import Gain
@@ -28,8 +28,8 @@ _HEAVY_SHARE = 0.25
 
 # Less than this is no gain and no loss, however small the noise.
 _TIE = 0.01
-# Among candidates this close in time, the one with least traffic wins.
-_CLOSE = 0.005
+# Among candidates this close in time the traffic decides, and if that is close too, plainness.
+_CLOSE, _CLOSE_TRAFFIC = 0.005, 0.15
 # One draw can be this unlucky, so a candidate that loses less goes on to the others.
 _UNLUCKY = 0.05
 # A remap that saves no time must save this much traffic to be worth its lines.
@@ -181,8 +181,12 @@ def _leader(before: Effort, tried: dict[Choice, Effort]) -> Choice | None:
         or (after.time <= before.time * (1 + _UNLUCKY) and _cuts(before.traffic, after.traffic))
     }
     least = min((each.time for each in hopeful.values()), default=0)
-    fastest = (choice for choice, after in hopeful.items() if after.time <= least * (1 + _CLOSE))
-    return min(fastest, key=lambda choice: hopeful[choice].traffic, default=None)
+    fastest = {
+        key: each.traffic for key, each in hopeful.items() if each.time <= least * (1 + _CLOSE)
+    }
+    most = min(fastest.values(), default=0) * (1 + _CLOSE_TRAFFIC)
+    leanest = (choice for choice, traffic in fastest.items() if traffic <= most)
+    return min(leanest, key=lambda choice: plainness(choice.remap), default=None)
 
 
 def _cuts(before: float, after: float) -> bool:

@@ -104,6 +104,11 @@ def _is_one_block_each(remap: Remap) -> bool:
     return isinstance(remap.steps[0], DieChunks) and remap.steps[0].chunk is None
 
 
+def plainness(remap: Remap) -> tuple[bool, int]:
+    """Sorts first the orders that depend least on the traced shape and on timing."""
+    return not _is_one_block_each(remap), _length(remap)
+
+
 def _length(remap: Remap) -> int:
     return sum(len(step.statements()) for step in remap.steps)
 
