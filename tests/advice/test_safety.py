@@ -1,5 +1,7 @@
 """No advice may hang a kernel or change its result. These are traces as a log gives them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,10 @@ def test_one_dispatch_that_communicates_withholds_the_remap_of_its_whole_kernel(
     first, second, third = (e.remap for e in numaloc.advise(numaloc.Trace(dispatches)).dispatches)
     assert first.withheld == f"in dispatch 2 of this kernel, {second.withheld}"
     assert (first.helps, third.withheld) == (False, None)
+
+
+def test_a_librarys_kernel_is_not_told_to_change():
+    (own,) = numaloc.workload("gemm", m=384, n=512, k=4096).dispatches
+    (advice,) = numaloc.advise(numaloc.Trace((replace(own, origin="modelled"),))).dispatches
+    assert "a library's kernel" in advice.remap.withheld
+    assert {each.kind for each in advice.changes} <= {"pad", "order"}

@@ -68,10 +68,15 @@ def edits(surveyed: DispatchSurvey, run: Simulation, leeway: Leeway) -> list[lis
             if names
         ],
         [layout_edit({name: Layout(order) for name, order in orders.items()})] if orders else [],
-        list(_modifiers(dispatch, [a for a in notable if a.operand.name not in leeway.handed_on])),
-        list(_splits(dispatch, surveyed.machine)) if leeway.may_split else [],
-        list(_without_spills(dispatch)),
     ]
+    if dispatch.origin != "modelled":  # a library's kernel cannot be edited
+        found += [
+            list(
+                _modifiers(dispatch, [a for a in notable if a.operand.name not in leeway.handed_on])
+            ),
+            list(_splits(dispatch, surveyed.machine)) if leeway.may_split else [],
+            list(_without_spills(dispatch)),
+        ]
     return [each for each in found if each]
 
 

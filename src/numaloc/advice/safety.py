@@ -7,12 +7,19 @@ from numaloc.policies.schedules.round_robin import round_robin
 from numaloc.policies.survey import Survey
 from numaloc.sharing.communication import Communication, find_communication
 
+_MODELLED = (
+    "this is a model of a library's kernel, whose real order is unknown and cannot be edited"
+)
+
 
 def find_constraints(survey: Survey, kinds: Sequence[int]) -> dict[int, Communication]:
     """By kind of dispatch, which is the index of its first."""
     found = {}
     for at in dict.fromkeys(kinds):
         surveyed = survey.dispatches[at]
+        if surveyed.dispatch.origin == "modelled":
+            found[at] = Communication(_MODELLED)
+            continue
         found[at] = find_communication(surveyed.dispatch, surveyed.maps, round_robin(surveyed).dies)
 
     dispatches = survey.trace.dispatches

@@ -115,7 +115,7 @@ def find_communication(dispatch: Dispatch, maps: Sequence[AccessMap], dies: Dies
             one_die.append(atomics)
             met = footprint.touchers_of(dispatch.program, byte, access.progress)["site"]
             place = sites.place(met[unknown[met]][0])
-    is_described = dispatch.origin in ("workload", "modelled")  # so the trace is all there is
+    is_described = dispatch.origin == "workload"  # so the trace is all there is
     is_complete = is_described or not (sites.rows["polled"] == Known.UNKNOWN).any()
     return Communication(None, tuple(one_die), place, is_complete)
 

@@ -73,7 +73,7 @@ def describe_advice(
         summary = [f"A remap helps {helped:,} of the {plural(len(dispatches), 'dispatch')}."]
         if withheld := sum(bool(each.remap.withheld) for each in dispatches):
             summary.append(
-                f"It is withheld from {withheld:,}, for which another order may be unsafe."
+                f"It is withheld from {withheld:,}, whose order is unsafe to change or unknown."
             )
         full = total.full if any(each.full.helps for each in dispatches) else None
         runs = {"baseline": total.baseline, "remap": total.remap} | ({"full": full} if full else {})
