@@ -30,11 +30,13 @@ def machine_for(trace: Trace, asked: Machine | None) -> tuple[Machine, tuple[str
 
 def machine_like(target: str, cus: int) -> Machine:
     """For a device: the preset of its architecture that is nearest in size, with its CUs."""
+    if target in PRESET_OF_TARGET and (usual := load_machine(PRESET_OF_TARGET[target])).cus == cus:
+        return usual
     alike = [each for each in map(load_machine, preset_names()) if each.target == target]
     if not alike:
         raise InputError(f"no preset has the architecture {printable(target)}; give a machine")
-    usual = PRESET_OF_TARGET.get(target)
-    nearest = min(alike, key=lambda each: (abs(each.cus - cus), each.name != usual))
+    name = PRESET_OF_TARGET.get(target)
+    nearest = min(alike, key=lambda each: (abs(each.cus - cus), each.name != name))
     if nearest.cus == cus:
         return nearest
     return nearest.with_fields({"cus_per_die": max(cus // nearest.dies, 1)})

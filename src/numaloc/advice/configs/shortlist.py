@@ -26,9 +26,8 @@ from numaloc.sources.triton.numbers import Array
 
 _TIMED = SimulationOptions(ideal=False)
 _COUNTED = SimulationOptions(counts_only=True)
-_ROUNDS = 2
 # Two lengths tell an iteration's cost from that of a workgroup's start and end.
-_SHORT_LOOP, _LONG_LOOP = 8, 20
+_SHORT_LOOP, _LONG_LOOP = 7, 16
 _COUNTED_LOOP = 2
 # A queue grows before its level is full, so limits are combined by this norm, not by the largest.
 _NORM = 4
@@ -119,14 +118,17 @@ def _glimpse(machine: Machine, one_cu: Machine, candidate: Candidate) -> _Glimps
     working = candidate.workgroups * seen.dispatch.workgroups / seen.workgroups
     per_cu = workgroups_per_cu(seen.dispatch, machine)
     busiest = math.ceil(working / machine.cus)
-    count = busiest if busiest <= (_ROUNDS + 1) * per_cu else _ROUNDS * per_cu
+    iterations_each = seen.iterations.whole / seen.dispatch.workgroups
+    # Short workgroups need a second round, whose start overlaps the first one's end.
+    rounds = 1 if iterations_each > _LONG_LOOP else 2
+    count = busiest if busiest <= (rounds + 1) * per_cu else rounds * per_cu
     quantiles = (np.arange(count) + 0.5) / count
     sample = np.unique(seen.by_length[(quantiles * len(seen.by_length)).astype(int)])
     long = candidate.rehearse(sample, _LONG_LOOP)
     figures = _on_one_cu(long, one_cu)
     iterations = long.iterations
     repeats = iterations.whole / iterations.entered if iterations.entered else 1
-    wanted = seen.iterations.whole / seen.dispatch.workgroups * long.workgroups / repeats
+    wanted = iterations_each * long.workgroups / repeats
     if not math.isclose(wanted, iterations.ran, rel_tol=0.05):
         short = candidate.rehearse(sample, _SHORT_LOOP)
         if added := iterations.ran - short.iterations.ran:

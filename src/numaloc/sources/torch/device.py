@@ -5,7 +5,7 @@ from bisect import bisect_right, insort
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 from weakref import ref
 
 import torch
@@ -47,6 +47,8 @@ class Allocation:
 
 class Device:
     """Its methods look at real tensors, so no torch mode may be watching."""
+
+    of_capture: "ClassVar[Device | None]" = None  # that of the capture which is running
 
     def __init__(self, is_real: bool = False) -> None:
         self.is_real = is_real  # kernels also really run, so evaluation must leave no mark

@@ -27,7 +27,6 @@ from numaloc.sources.triton.ir import Op
 from numaloc.sources.triton.kernel import KernelCode
 from numaloc.sources.triton.numbers import Array
 from numaloc.sources.triton.recorder import Recorder
-from numaloc.sources.triton.session import Session
 from numaloc.trace.model import Dispatch, Operation
 
 # Where innermost loops are cut short, those around them stop after this many iterations.
@@ -180,4 +179,4 @@ class _Rehearser(Recorder):
 def rehearsing(target: Target) -> Iterator[Device]:
     """Gives the device to trace on: a running capture's, or else one that works on copies."""
     with compiling_for(target):
-        yield Session.current.device if Session.current else Device(is_real=True)
+        yield Device.of_capture or Device(is_real=True)

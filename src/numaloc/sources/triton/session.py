@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -46,8 +46,6 @@ class Session:
     `rank` orders a launch's autotune configurations, if a choice asks for the best.
     """
 
-    current: "ClassVar[Session | None]" = None
-
     def __init__(
         self, options: CaptureOptions, alert: Callable[[str], None], rank: Rank | None = None
     ) -> None:
@@ -74,10 +72,6 @@ class Session:
         return self._gpu is not None and self._gpu.reads.has_read_unknown
 
     @property
-    def device(self) -> Device:
-        return self._device
-
-    @property
     def warnings(self) -> tuple[str, ...]:
         return tuple(self._warnings)
 
@@ -87,11 +81,11 @@ class Session:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        if Session.current:
+        if Device.of_capture is not None:
             raise InputError("a capture is already running; end it before starting another")
         target, gpu = self._options.target, self._gpu
         with ExitStack() as stack:
-            stack.enter_context(patch.object(Session, "current", self))
+            stack.enter_context(patch.object(Device, "of_capture", self._device))
             stack.enter_context(
                 intercepting(target, gpu is None, self._on_launch, self._chooser.launch)
             )
