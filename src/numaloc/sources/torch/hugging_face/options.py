@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import re
+from contextlib import suppress
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ MAX_NEW_TOKENS = 1 << 18
 _FILE_NAME = "config.json"
 _LAYER_COUNTS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 _SNIFFED_BYTES = 1 << 20
+_MODEL_TYPE = re.compile(rb'"model_type"\s*:')
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,12 @@ def config_file(source: object) -> Path | None:
     """The configuration that `source` names, as a file or as a model's folder, if it names one."""
     if not isinstance(source, str | os.PathLike):
         return None
-    path = Path(source)
-    if os.path.isfile(path / _FILE_NAME):  # noqa: PTH113
-        return path / _FILE_NAME
-    if path.suffix.lower() != ".json" or not os.path.isfile(path):  # noqa: PTH113
-        return None
-    # A tracer's log may end in .json too.
-    is_small = path.stat().st_size <= _SNIFFED_BYTES
-    return path if is_small and '"model_type"' in read_text(path) else None
+    with suppress(OSError, ValueError):  # reading it as a trace will name the fault
+        path = Path(source, _FILE_NAME) if Path(source).is_dir() else Path(source)
+        # A tracer's log is JSON too.
+        if path.is_file() and path.stat().st_size <= _SNIFFED_BYTES:
+            return path if _MODEL_TYPE.search(path.read_bytes()) else None
+    return None
 
 
 def read_config(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
@@ -75,9 +76,10 @@ def read_config(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
     name = "the configuration"
     if not isinstance(source, Mapping):
         name = str(path := config_file(source) or source)
+        text = read_text(path)
         try:
-            config = json.loads(read_text(path))
-        except (json.JSONDecodeError, RecursionError) as error:
+            config = json.loads(text)
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{name} is not JSON ({error}); give a model's config.json") from error
     if not isinstance(config, Mapping) or not isinstance(config.get("model_type"), str):
         raise InputError(f'{name} has no "model_type"; give a Hugging Face model\'s config.json')

@@ -84,10 +84,17 @@ class _Run:
         self.engine = Engine(self._gpu, self._recorder.ledger, options)
         self._instances: list[Instance] = []
         self._is_recording = True
+        self._logits: Any = None  # held, since the step leaves them alive
         self.warnings: list[str] = []
 
     def step(self, model: Any) -> Step:
         options, recorder = self._options, self._recorder
+        cache = cache_utils.DynamicCache(config=model.config)
+        if any(isinstance(each, cache_utils.DynamicCompressedLayer) for each in cache.layers):
+            raise InputError(
+                f"{model.config.model_type} picks or compresses its keys, which numaloc has no "
+                "model of"
+            )
         with unseen():
             for tensor in (*model.parameters(), *model.buffers()):
                 self._gpu.device.own(tensor)
@@ -100,9 +107,11 @@ class _Run:
         with self._gpu.running(), recorder.modules.following():
             ids = torch.tensor(drawn, device=GPU)
             recorder.ledger.mark(ids, "inputs")
-            kept = (self._train if options.phase == "train" else self._infer)(model, ids)
+            if options.phase == "train":
+                self._train(model, ids)
+            else:
+                self._logits = self._infer(model, ids, cache)
             lifetimes = recorder.ledger.lifetimes
-            del kept
         if self._gpu.reads.escape:
             self.warnings.append(
                 f"{self._gpu.reads.escape[0]}: the model looks at values that depend on its "
@@ -121,14 +130,8 @@ class _Run:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
 
-    def _infer(self, model: Any, ids: Any) -> Any:
-        cache = cache_utils.DynamicCache(config=model.eval().config)
-        forward = _forward(model, cache)
-        if any(isinstance(each, cache_utils.DynamicCompressedLayer) for each in cache.layers):
-            raise InputError(
-                f"{model.config.model_type} picks or compresses its keys, which numaloc has no "
-                "model of"
-            )
+    def _infer(self, model: Any, ids: Any, cache: Any) -> Any:
+        forward = _forward(model.eval(), cache)
         recurrent = [
             each for each in cache.layers if isinstance(each, cache_utils.LinearAttentionLayer)
         ]
@@ -144,7 +147,7 @@ class _Run:
         self._recorder.ledger.mark([vars(each) for each in recurrent], "kv_cache")
         if not (recurrent or self.engine.token_bytes):
             self.warnings.append("the model made no use of a KV cache, so none is counted")
-        return logits, cache
+        return logits
 
 
 def _forward(model: Any, cache: Any) -> Callable[[Any], Any]:

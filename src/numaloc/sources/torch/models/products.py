@@ -139,7 +139,8 @@ def _skinny_tiling(work: Products, machine: Machine, lanes: int) -> tuple[Tiling
     tile_k = min(_SKINNY_STEP_BYTES // (tile_n * b.element_bytes), max(padded(depth), 16))
     wanted = tiles(machine.cus * 3 // 4, int(work.tile_counts(tile_m, tile_n).sum()))
     splits = max(min(padded(wanted), tiles(depth, tile_k) // 2, _SPLITS[-1]), 1)
-    tiling = Tiling(tile_m, tile_n, tile_k, _SKINNY_THREADS // lanes, 3, b.element_bytes, lanes)
+    waves = _SKINNY_THREADS // lanes
+    tiling = Tiling(tile_m, tile_n, tile_k, waves, 3, b.element_bytes, lanes, shares_depth=True)
     return tiling, splits
 
 

@@ -39,6 +39,7 @@ class Tiling:
     stages: int
     element_bytes: int = 2
     lanes_per_wave: int = 64
+    shares_depth: bool = False  # each wave takes a part of k, where the tile is too small to divide
     hand_scheduled: bool = False
     block_scales: bool = False
 
@@ -126,6 +127,8 @@ class Tiling:
         instruction_bytes = _VECTOR_BYTES * self.lanes_per_wave
         written_bytes = tiles(self.step_bytes, self.waves)
         read_bytes = self._wave_edges * self.k * self.element_bytes
+        if self.shares_depth:
+            read_bytes = written_bytes
         loads = tiles(written_bytes, instruction_bytes)
         scaling = _INSTRUCTIONS_PER_SCALING * self._accumulators * self.block_scales
         fills_warpgroup = self.waves >= _WARPGROUP_WAVES and self.m >= _WARPGROUP_ROWS
