@@ -71,6 +71,7 @@ bench: extras .venv/.extra-bench
 
 validate: install
 	$(PYTHON) -m validation $(VALIDATE_ARGS)
+	$(if $(VALIDATE_ARGS),,$(PYTHON) -m validation.end_to_end)
 
 screenshot: install .venv/.extra-browser
 	$(PYTHON) -m docs.screenshot

@@ -59,7 +59,8 @@ class Comparison(Result):
     step: StepChange | None = None
 
     def _describe(self) -> Report:
-        return describe_comparison(self.a, self.b, self.verdict, self.total, self.pairs)
+        sides = self.a, self.b, self.verdict, self.total, self.pairs
+        return describe_comparison(*sides, by_module=self.step is not None)
 
 
 def compare(

@@ -28,6 +28,8 @@ def list_dispatches(trace: Trace) -> Listing:
             each.workgroups,
             each.records,
             tuple(operand.name for operand in each.operands),
+            each.target,
+            each.origin,
         )
         for each in trace.dispatches
     )

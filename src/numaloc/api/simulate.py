@@ -77,7 +77,7 @@ def simulate(
     policies = make_plan(trace, model, schedule, placement, plan)
     simulations = simulate_trace(trace, model, policies, options, threads)
     dispatches = tuple(
-        DispatchSimulation(each.id, each.kernel, simulation)
+        DispatchSimulation(each.id, each.kernel, simulation, each.target, each.origin)
         for each, simulation in zip(trace.dispatches, simulations, strict=True)
     )
     notes = assumptions(trace, model, options) + inference_notes(trace)

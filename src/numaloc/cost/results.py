@@ -11,6 +11,7 @@ from numaloc.cost.roofline import Roofline
 from numaloc.cost.simulation.results import Simulation
 from numaloc.sharing.results import DispatchSharing
 from numaloc.support.records import Record
+from numaloc.trace.model import Origin
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class DispatchSimulation(Record):
     id: int
     kernel: str
     simulation: Simulation
+    target: str | None = None
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,5 @@ class DispatchSummary(Record):
     workgroups: int
     records: int
     operands: tuple[str, ...]
+    target: str | None = None
+    origin: Origin | None = None

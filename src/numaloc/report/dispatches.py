@@ -82,14 +82,12 @@ def report_by_kind(
         (only,) = dispatches
         heading += [*_provenance(only), *facts(0), f"dispatch {only.id} of {source}"]
         return Report(command, only.kernel, heading, [Dispatches(1, kinds, ())])
-    heading += dict.fromkeys(fact for each in dispatches for fact in _target(each))
+    heading += dict.fromkeys(fact for each in dispatches for fact in _provenance(each))
     heading.append(plural(len(dispatches), "dispatch"))
     return Report(command, source, heading, [Dispatches(len(dispatches), kinds, list(overview()))])
 
 
-def _target(dispatch: Dispatch) -> list[str]:
-    return [f"compiled for {dispatch.target}"] if dispatch.target else []
-
-
 def _provenance(dispatch: Dispatch) -> list[str]:
-    return _target(dispatch) + ["modelled"] * (dispatch.origin == "modelled")
+    if dispatch.origin == "modelled":
+        return [f"modelled for {dispatch.target}" if dispatch.target else "modelled"]
+    return [f"compiled for {dispatch.target}"] if dispatch.target else []

@@ -126,5 +126,7 @@ def test_a_script_with_no_triton_kernel_needs_the_flag(tmp_path):
     script.write_text("import torch\ntorch.ones(9, device='cuda').exp()")
     assert "--torch-ops" in CliRunner().invoke(cli, ["capture", "-o", out, str(script)]).stderr
     done = CliRunner().invoke(cli, ["capture", "--torch-ops", "--json", "-o", out, str(script)])
-    kernels = [each["kernel"] for each in json.loads(done.stdout)["dispatches"]]
-    assert kernels == ["aten::ones", "aten::exp"]
+    listed = [(each["kernel"], each["origin"]) for each in json.loads(done.stdout)["dispatches"]]
+    assert listed == [("aten::ones", "modelled"), ("aten::exp", "modelled")]
+    for command in ("list", "simulate", "analyze", "model"):
+        assert "modelled" in CliRunner().invoke(cli, [command, out]).stdout.split("Assumed")[0]

@@ -6,6 +6,7 @@ from numaloc.cost.comparison import Change, Difference, Pair, Side
 from numaloc.cost.roofline import level_label
 from numaloc.report.blocks import Block, Column, OnPage, Report, Section, Table, Tile, Verdict
 from numaloc.report.charts.shapes import Columns, Figure, bars
+from numaloc.report.descriptions.step import short_label
 from numaloc.report.dispatches import grouped
 from numaloc.report.values import (
     Cell,
@@ -26,7 +27,13 @@ _ARROW = " \N{RIGHTWARDS ARROW} "
 
 
 def describe_comparison(
-    a: Side, b: Side, verdict: Sequence[str], total: Difference, pairs: Sequence[Pair]
+    a: Side,
+    b: Side,
+    verdict: Sequence[str],
+    total: Difference,
+    pairs: Sequence[Pair],
+    *,
+    by_module: bool,
 ) -> Report:
     blocks: list[Block] = [
         Verdict(verdict, list(_tiles(total))),
@@ -34,7 +41,9 @@ def describe_comparison(
         _totals(total),
         OnPage(lambda: [Section("Bytes moved, by operand", [_operands(total)])]),
     ]
-    if len(pairs) > 1:
+    if by_module:
+        blocks.append(Section("Kernels", [_kernels(([each] for each in pairs), by_module=True)]))
+    elif len(pairs) > 1:
         by_kernel = grouped(pairs, lambda each: (each.kernel_a, each.kernel_b))
         one_by_one = _kernels([each] for each in pairs)
         blocks.append(OnPage(lambda: [Section("Kernels", [_kernels(by_kernel)])], [one_by_one]))
@@ -143,7 +152,7 @@ def _kernel(name: str | None, ids: Sequence[int]) -> Cell | None:
     return Cell(f"{short_name(name)} ({list_ids(ids)})", name) if name else None
 
 
-def _kernels(groups_of_pairs: Iterable[Sequence[Pair]]) -> Table:
+def _kernels(groups_of_pairs: Iterable[Sequence[Pair]], *, by_module: bool = False) -> Table:
     """A row for each group, the one whose sides differ most first."""
     groups = list(groups_of_pairs)
     is_timed = any(_both(each.seconds) for group in groups for each in group)
@@ -157,9 +166,12 @@ def _kernels(groups_of_pairs: Iterable[Sequence[Pair]]) -> Table:
     a = [_kernel(group[0].kernel_a, [i for each in group for i in each.ids_a]) for group in groups]
     b = [_kernel(group[0].kernel_b, [i for each in group for i in each.ids_b]) for group in groups]
     launches = [_from_to(_summed([each.launches for each in group]), count) for group in groups]
+    names = [Column("A's kernel (ids)", a), Column("B's kernel (ids)", b)]
+    if by_module:
+        whole = (group[0].kernel_a or group[0].kernel_b or "" for group in groups)
+        names = [Column("kernel", [Cell(short_label(each), each) for each in whole])]
     columns = [
-        Column("A's kernel (ids)", a),
-        Column("B's kernel (ids)", b),
+        *names,
         Column("launches", launches, count, page_only=True),
         Column(f"A's {what}", [each.a for each in figures], show, "Simulated"),
         Column(f"B's {what}", [each.b for each in figures], show, "Simulated"),

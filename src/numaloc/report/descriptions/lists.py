@@ -15,6 +15,7 @@ from numaloc.trace.model import Trace
 def describe_dispatches(trace: Trace) -> Report:
     kinds = grouped(trace.dispatches, repeats.kind)
     firsts = [kind[0] for kind in kinds]
+    has_models = any(each.origin == "modelled" for each in firsts)
     columns = [
         Column("dispatch", [list_ids([each.id for each in kind]) for kind in kinds]),
         Column("launches", [len(kind) for kind in kinds], count),
@@ -23,6 +24,7 @@ def describe_dispatches(trace: Trace) -> Report:
         Column("workgroups", [each.workgroups for each in firsts], count),
         Column("records", [each.records for each in firsts], count),
         Column("target", [each.target for each in firsts]),
+        Column("origin", [each.origin if has_models else None for each in firsts]),
     ]
     return Report("list", source_name(trace), [], [Table(columns)])
 

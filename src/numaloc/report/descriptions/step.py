@@ -166,17 +166,16 @@ def _trade(trade: Checkpointing, cost: StepCost) -> Iterator[str]:
     )
 
 
-def _short_module(module: str | None) -> str:
-    """What follows the layer's number, which is the part that tells kernels apart."""
-    return (module or "").rpartition("*.")[2].removeprefix("model.")
+def short_label(text: str) -> str:
+    """Of a module and a kernel, the parts that tell it from others in the same model."""
+    own = text.rpartition("*.")[2].removeprefix("model.")
+    return short_name(own.replace("aten::", "").replace("scaled_dot_product_", "")).text
 
 
 def _label(each: KernelCost | Endpoint) -> Cell:
-    kernel = each.kernel.removeprefix("aten::").replace("scaled_dot_product_", "")
-    text = f"{_short_module(each.module)} {kernel}".strip() + _STAGES.get(each.stage or "", "")
-    return Cell(
-        short_name(text).text, "\n".join(filter(None, [each.kernel, each.module, each.stage]))
-    )
+    text = f"{each.module or ''} {each.kernel}".strip() + _STAGES.get(each.stage or "", "")
+    tip = "\n".join(filter(None, [each.kernel, each.module, each.stage]))
+    return Cell(short_label(text), tip)
 
 
 def _shapes(kernel: KernelCost) -> Cell | None:
@@ -236,9 +235,7 @@ def _chains(chains: Sequence[Chain]) -> Table:
         return Cell(short_name(f"{len(names)}: {', '.join(listed)}{more}").text, ", ".join(names))
 
     modules = [
-        Cell(short_name(_short_module(x.module) + _STAGES.get(x.stage or "", "")).text, x.module)
-        if x.module
-        else None
+        Cell(short_label(x.module + _STAGES.get(x.stage or "", "")), x.module) if x.module else None
         for x in chains
     ]
     columns = [
