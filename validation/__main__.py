@@ -18,7 +18,14 @@ from validation.plot import plot
 from validation.predict import predict
 from validation.rows import Row
 from validation.sample import MAX_REQUESTS, PER_TABLE, sample
-from validation.scores import Point, Score, beating_the_roof, points_of, scores_of
+from validation.scores import (
+    Point,
+    Score,
+    beating_the_roof,
+    points_of,
+    scores_of,
+    time_scores_by_machine,
+)
 from validation.tables import TABLES, measurements_folder
 from validation.tables.cited import CITED
 from validation.tolerances import failures, verdict
@@ -117,6 +124,8 @@ def main(given: Sequence[str] | None = None) -> int:
         points.append(point)
     scores = scores_of(points)
     _print_scores(scores)
+    for each in time_scores_by_machine(points):
+        print(f"{each.table}: mean error of {each.rows} held-out times {each.mean:.3f}")
     if any(not row.fitted for row in rows) or arguments.fitted:
         limit = arguments.max_requests or MAX_REQUESTS
         print(f"The sample of a large table holds no row of over {limit:,.0f} cache lines.")

@@ -90,6 +90,15 @@ def scores_of(points: Sequence[Point]) -> list[Score]:
     return [Score.of(table, group) for (table, _), group in groups.items()]
 
 
+def time_scores_by_machine(points: Iterable[Point]) -> list[Score]:
+    """The held-out errors that the presets state. `table` is the machine's name."""
+    groups = defaultdict(list)
+    for point in points:
+        if point.quantity == "seconds" and not point.row.fitted:
+            groups[point.row.machine].append(point)
+    return [Score.of(machine, group) for machine, group in groups.items()]
+
+
 def beating_the_roof(points: Iterable[Point]) -> Iterator[Point]:
     """A kernel whose data is cached already may beat the memory's peak, but not the compute's."""
     for point in points:

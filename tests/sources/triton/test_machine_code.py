@@ -52,7 +52,7 @@ def product(target, stages=3, dtype="bf16", tile=(128, 128, 64), warps=4, steps=
     ("target", "stages", "kind", "rows_from_lds", "body"),
     [
         # Each of four waves reads the 64 + 64 rows of its quarter.
-        ("gfx942", 2, MatrixKind.WAVE, 4 * 128 + 256, "w0LLC"),  # and the tiles are written
+        ("gfx942", 2, MatrixKind.WAVE, 4 * 128, "w0LLC"),
         ("gfx950", 2, MatrixKind.WAVE, 4 * 128, "w0LLC"),
         ("sm_80", 3, MatrixKind.WAVE, 4 * 128, "w2CLL"),
         ("sm_90", 4, MatrixKind.WARPGROUP, 2 * (64 + 128), "w4CLL"),
@@ -64,7 +64,10 @@ def test_a_pipelined_product(target, stages, kind, rows_from_lds, body):
     works = executed_works(dispatch)
     works = works[works["matrix_flops"] > 0]
     assert 4 * works["matrix_flops"].sum() == 2 * 128 * 128 * 64 * STEPS
-    assert 4 * works["lds_bytes"].sum() == rows_from_lds * 64 * 2 * STEPS
+    through_registers = dispatch.program.columns["sites"]["to_lds"][0] == Known.NO
+    assert through_registers or target != "gfx942"
+    rows = rows_from_lds + (128 + 128) * through_registers
+    assert 4 * works["lds_bytes"].sum() == rows * 64 * 2 * STEPS
     facts = works[["matrix_type", "matrix_kind", "serial"]].tolist()
     assert set(facts) == {(MatrixType.BF16, kind, Known.NO)}
     assert loop_body(dispatch) == body
