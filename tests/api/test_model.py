@@ -174,7 +174,12 @@ def test_no_code_that_a_configuration_names_is_run(tmp_path):
 @needs_transformers
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"model_type": "t5"}, "no decoder-only"), ({"hidden_size": "wide"}, "could not be built")],
+    [
+        ({"model_type": "t5"}, "no decoder-only"),
+        ({"hidden_size": "wide"}, "could not be built"),
+        ({"num_key_value_heads": 3}, "must be a multiple"),
+        ({"vocab_size": 1 << 40}, "past the limit"),
+    ],
 )
 def test_a_model_that_cannot_run_is_refused(change, message):
     with pytest.raises(numaloc.InputError, match=message):

@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from torch.nn import Parameter
 from torch.nn.modules import module as hooks
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -50,7 +51,8 @@ class Modules:
             if module not in self._names:
                 self._learn(module)
             if not self._running and torch._C._current_autograd_node() is None:
-                self._ledger.mark([t for t in tensors_in(arguments) if not t.grad_fn], "inputs")
+                given = [t for t in tensors_in(arguments) if not t.grad_fn]
+                self._ledger.mark([t for t in given if not isinstance(t, Parameter)], "inputs")
         caller = self._running[-1] if self._running else type(module).__name__
         self._running.append(self._names[module] or caller)
         self._note_maker()

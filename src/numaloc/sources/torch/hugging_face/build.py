@@ -12,7 +12,9 @@ import torch
 import transformers
 from transformers.models.auto import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
 
-from numaloc.errors import InputError
+from numaloc.errors import InputError, LimitError
+from numaloc.sources.torch.hugging_face.options import MAX_WEIGHT_BYTES
+from numaloc.support.units import format_bytes
 
 IMPLEMENTATION = "numaloc"
 # These would choose code to fetch, or outputs that a server does not keep.
@@ -67,6 +69,12 @@ def build_model(given: Mapping[str, Any], warn: Callable[[str], None]) -> Any:
         model = architecture._from_config(
             config, dtype=dtype, attn_implementation=attention, experts_implementation=experts
         )
+    for name, weight in model.named_parameters():
+        if weight.nbytes > MAX_WEIGHT_BYTES:
+            raise LimitError(
+                f"{name} takes {format_bytes(weight.nbytes)}, past the limit of "
+                f"{format_bytes(MAX_WEIGHT_BYTES)} for one tensor; check the configuration's sizes"
+            )
     if experts == "eager" and any("Expert" in type(each).__name__ for each in model.modules()):
         warn(f"{kind} has code of its own for its experts, which may read every one of them")
     return model

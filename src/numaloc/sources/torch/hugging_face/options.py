@@ -17,7 +17,8 @@ from numaloc.support.records import Record
 Phase = Literal["decode", "prefill", "train"]
 
 MAX_LAYERS = 1024
-MAX_CONTEXT = 1 << 24
+MAX_WEIGHT_BYTES = 1 << 38  # of one tensor
+MAX_TOKENS = 1 << 26
 MAX_NEW_TOKENS = 1 << 18
 _FILE_NAME = "config.json"
 _LAYER_COUNTS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
@@ -47,7 +48,7 @@ class StepOptions(Record):
         if self.checkpoint and self.phase != "train":
             raise InputError("--checkpoint needs a backward pass; add --phase train")
         for what, count, limit in (
-            ("tokens", self.tokens, MAX_CONTEXT),
+            ("tokens in a batch", self.batch * self.tokens, MAX_TOKENS),
             ("new tokens in a step", self.new_tokens, MAX_NEW_TOKENS),
         ):
             if count > limit:

@@ -13,6 +13,7 @@ from numaloc.sources.torch.hugging_face.options import StepOptions
 from numaloc.sources.torch.lifetimes import Ledger
 from numaloc.sources.torch.lowering.matrices import ATTENTION
 from numaloc.sources.torch.tensors import CARRIER, Layout, Tensor, unseen
+from numaloc.sources.workloads.builtin.layouts import group_size
 from numaloc.sources.workloads.index import Integers
 
 Launch = Callable[[Call], None]
@@ -83,6 +84,7 @@ class Engine:
     ) -> tuple[Tensor, None]:
         """Transformers' interface: the result is indexed [batch, token, head, dim]."""
         settings = {"is_causal": True, "window": given.get("sliding_window")}
+        group_size(query.shape[1], key.shape[1])  # refuses heads that cannot be shared out
         if module not in self._absorbed:
             out = _FusedAttention.apply(self._launch, settings, query, key, value)
             return out.transpose(1, 2), None

@@ -84,9 +84,9 @@ def _values(operator: Operator, index: Tensor, extent: int) -> Integers:
     if index.numel() > _MOST_INDICES:
         raise NoModelError
     if (values := operator.values(index)) is not None:
-        return np.asarray(values % extent)
+        return np.asarray(values % extent, np.int64)
     operator.invents_indices = True
-    return np.random.default_rng(0).integers(extent, size=index.shape)
+    return np.asarray(np.random.default_rng(0).integers(extent, size=index.shape), np.int64)
 
 
 def _move(
