@@ -40,7 +40,7 @@ def predict(row: Row, machine: Machine | None = None, **options: Any) -> dict[st
     # A clock inside the kernel does not see the dirty lines leave at its end.
     fields = {"l2.cleaned": False} if row.timer == Timer.IN_KERNEL else {}
     machine = machine.with_fields({**fields, **row.machine_fields})
-    chosen = SimulationOptions(ideal=False, **options)
+    chosen = SimulationOptions(ideal=False, **{"fast": row.fast} | options)
     counts: dict[str, float] = defaultdict(float)
     for kernel, weight in row.runs:
         for key, count in _run(kernel, row, machine, chosen).items():

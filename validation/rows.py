@@ -59,6 +59,7 @@ class Row:
     flops: float = 0
     dtype: str = "fp16"
     comparison: Hashable = None
+    fast: bool = False  # too long for an exact run
     packages: tuple[str, ...] = ()  # the optional ones that its kernel needs
     plan: Callable[[Trace, Machine], Plan] = make_plan
     machine_fields: Mapping[str, object] = field(default_factory=dict)

@@ -105,7 +105,7 @@ def test_the_second_pass_reads_what_the_first_wrote():
 
 @pytest.mark.parametrize(("order", "head", "block"), [("head_fastest", 1, 2), ("qblock", 2, 1)])
 def test_attention_orders(order, head, block):
-    trace = flash_attention(64, 4, 32, 16, 16, 1, order, 16)
+    trace = flash_attention(64, 4, 32, 16, 16, 1, order)
     assert offsets(trace, "O", Operation.WRITE)[9] == [2 * 32 * (16 * block * 4 + head)]
     assert offsets(trace, "K", Operation.READ)[9] == [
         64 * (4 * at + head) for at in (0, 16, 32, 48)

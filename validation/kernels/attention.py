@@ -15,19 +15,18 @@ def flash_attention(
     tile_n: int,
     waves: int,
     order: str,
-    workgroups: int,
 ) -> Trace:
-    """The first `workgroups` of the launch. The tensors are stored [token, head, dim]."""
+    """The tensors are stored [token, head, dim]."""
     build = WorkloadBuilder("bf16")
     q, k, v, out = (build.tensor(name, seq_len, heads, dim) for name in "QKVO")
     step_bytes = 2 * tile_n * dim * k.element_bytes
     kernel = build.kernel(
         "flash_attention",
-        workgroups,
+        heads * seq_len // tile_m,
         waves=waves,
         registers_per_lane=256,
         lds_bytes=2 * step_bytes,
-        flops=4 * workgroups * tile_m * seq_len * dim,
+        flops=4 * heads * seq_len**2 * dim,
     )
     if order == "head_fastest":
         block, head = divmod(kernel.x, heads)
