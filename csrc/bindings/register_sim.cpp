@@ -94,11 +94,12 @@ ComputeUnitSpec read_compute_unit(const Fields& cu) {
           cu.real("overlap"),
           cu.real("serial_blocking"),
           cu.real("load_overlap"),
+          cu.real("barrier_lds_cycles"),
           cu.count("sparse_line_cycles"),
           cu.count("lds_latency_cycles"),
           cu.count("barrier_cycles"),
           cu.count("spill_cycles"),
-          cu.flag("direct_lds_loads"),
+          cu.real("lds_copy_cycles_per_byte"),
           cu.flag("waits_for_stores")};
 }
 
@@ -157,7 +158,6 @@ MachineSpec read_machine(const Fields& machine) {
   spec.sector_shift = machine.shift("bytes_per_sector");
   spec.workgroup_setup_cycles = machine.count("workgroup_setup_cycles");
   spec.loop_jitter = machine.real("loop_jitter");
-  spec.cu_jitter = machine.real("cu_jitter");
   spec.cache_modifiers = machine.flag("cache_modifiers");
   spec.cu = read_compute_unit(machine["cu"]);
   spec.matrix = read_matrix(machine["matrix"]);

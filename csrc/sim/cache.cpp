@@ -42,6 +42,7 @@ Timing Cache::serve_as(const Batch& batch) {
   const bool passes_through = writes(operation) && !keeps_write;
   Arrivals& arrivals = array_.tags_.arrivals();
   lookup_.batch = &batch;
+  lookup_.is_warming = !kTimed && context_.warming;
   lookup_.instance = role_.owner ? batch.from.*role_.owner : 0;
   lookup_.allocates = !passes_by && (!passes_through || role_.policy == Policy::kWriteThrough);
   lookup_.dirties = writes(operation) && keeps_write;

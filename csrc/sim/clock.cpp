@@ -7,6 +7,8 @@ namespace {
 
 // A few loop iterations long, so that the clock does not follow their phases.
 constexpr double kMemoryCycles = 1 << 13;
+// Traffic is booked in bursts, and flows over about this long.
+constexpr double kTrafficCycles = 1 << 11;
 constexpr double kLeastSpeed = 0.4;
 
 }  // namespace
@@ -15,7 +17,7 @@ void Clock::reset(Time now) {
   if (!spec_) return;
   activity = {};
   changes_pj_ = {};
-  drawn_pj_ = 0;
+  drawn_pj_ = traffic_pj_ = 0;
   last_cycle_ = cycle_of(now);
   next_cycle_ = last_cycle_ + kPeriodCycles;
   speed_ = 1;
@@ -34,17 +36,20 @@ __attribute__((noinline)) void Clock::adjust(uint64_t cycle) {
   const auto energy = [&](uint64_t sectors, double pj_per_byte) {
     return static_cast<double>(sectors) * sector_bytes_ * pj_per_byte;
   };
-  cycles_ += elapsed;
-  own_cycles_ += elapsed * speed_;
-  recent_cycles_ = (recent_cycles_ + elapsed) * kept;
-  recent_own_cycles_ = (recent_own_cycles_ + elapsed * speed_) * kept;
-  core_pj_ = (core_pj_ + activity.compute_pj + energy(activity.l2, spec_->l2_pj_per_byte)) * kept;
-  uncore_pj_ = (uncore_pj_ + energy(activity.fabric, spec_->fabric_pj_per_byte) +
-                energy(activity.memory, spec_->memory_pj_per_byte)) *
-               kept;
-  activity = {};
+  const Activity done = std::exchange(activity, {});
+  pass(elapsed);
   last_cycle_ += periods * kPeriodCycles;
   next_cycle_ = last_cycle_ + kPeriodCycles;
+  if (is_held_) return;
+
+  traffic_pj_ += energy(done.fabric, spec_->fabric_pj_per_byte) +
+                 energy(done.memory, spec_->memory_pj_per_byte);
+  const double flowed_pj = traffic_pj_ * std::min(elapsed / kTrafficCycles, 1.0);
+  traffic_pj_ -= flowed_pj;
+  recent_cycles_ = (recent_cycles_ + elapsed) * kept;
+  recent_own_cycles_ = (recent_own_cycles_ + elapsed * speed_) * kept;
+  core_pj_ = (core_pj_ + done.compute_pj + energy(done.l2, spec_->l2_pj_per_byte)) * kept;
+  uncore_pj_ = (uncore_pj_ + flowed_pj) * kept;
   if (core_pj_ <= 0) return;
 
   // The voltage falls with the clock, so the cores' power goes with the square of their speed.

@@ -39,10 +39,13 @@ class Clock {
     changes_pj_[(period_ + past) % kPeriods] -= each;
   }
 
+  // While it is held, it keeps its speed and takes no note of what draws power.
+  void hold(bool is_held) { is_held_ = is_held; }
+
   double speed() const { return speed_; }
   Stretch stretch() const { return stretch_; }
   double mean_speed() const { return cycles_ == 0 ? 1 : own_cycles_ / cycles_; }
-  // For time that was skipped at the present speed.
+  // Counts time at the present speed, such as that of a skip.
   void pass(double cycles) { cycles_ += cycles, own_cycles_ += cycles * speed_; }
 
   Activity activity;
@@ -58,6 +61,8 @@ class Clock {
   uint64_t period_ = 0;
   double drawn_pj_ = 0;                           // in each period
   std::array<double, kPeriods> changes_pj_ = {};  // of that, in the periods to come
+  double traffic_pj_ = 0;                         // booked, and yet to be drawn
+  bool is_held_ = false;
   double speed_ = 1;
   Stretch stretch_;
   double cycles_ = 0, own_cycles_ = 0;

@@ -15,6 +15,8 @@ ExecutionUnits::ExecutionUnits(const MachineSpec& machine, uint32_t lanes_per_wa
       lanes_(lanes_per_wave),
       lds_byte_time_(machine.cu.lds_bytes_per_cycle ? duration(1, *machine.cu.lds_bytes_per_cycle)
                                                     : 0),
+      copy_byte_time_(duration(machine.cu.lds_copy_cycles_per_byte, 1)),
+      barrier_time_(duration(machine.cu.barrier_lds_cycles, 1)),
       simds_(machine.dies * machine.cus_per_die * machine.cu.simds),
       lds_(machine.dies * machine.cus_per_die) {}
 

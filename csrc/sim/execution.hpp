@@ -44,13 +44,17 @@ class ExecutionUnits {
                      use(lds_[cu], cost.lds, busy_.lds, !is_async)});
   }
 
-  Time lds_time(uint32_t bytes) const { return lds_byte_time_ * bytes; }
+  Time copy_time(uint32_t bytes) const { return copy_byte_time_ * bytes; }
+
   // A load that lands in LDS takes its share of the LDS's bandwidth. Returns the energy.
   double fill_lds(uint32_t cu, uint32_t bytes, Stretch stretch) {
-    const Time busy = stretch(lds_time(bytes));
+    const Time busy = stretch(lds_byte_time_ * bytes);
     lds_[cu].add_background(busy);
     busy_.lds += static_cast<double>(static_cast<int64_t>(busy));
     return power_.lds_pj_per_byte * bytes;
+  }
+  void pass_barrier(uint32_t cu, uint32_t waves, Stretch stretch) {
+    lds_[cu].add_background(stretch(barrier_time_ * waves));
   }
 
  private:
@@ -62,7 +66,7 @@ class ExecutionUnits {
   Busy& busy_;
   PowerSpec power_;
   double lanes_;
-  Time lds_byte_time_;
+  Time lds_byte_time_, copy_byte_time_, barrier_time_;
   std::vector<Simd> simds_;
   std::vector<Server> lds_;
 };

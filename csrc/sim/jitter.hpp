@@ -9,13 +9,12 @@ namespace numaloc::sim {
 class Jitter {
  public:
   Jitter(const MachineSpec& machine, uint32_t seed)
-      : of_loop_(machine.loop_jitter), of_cu_(machine.cu_jitter), seed_(mix(seed)) {}
+      : deviation_(machine.loop_jitter), seed_(mix(seed)) {}
 
   // The share by which a workgroup is slow in the loop whose body starts at op `position`. It
   // depends on nothing else, so a run repeats exactly.
-  double slowness(uint32_t cu, uint32_t workgroup, size_t position) const {
-    return of_cu_ * normal(seed_ + cu) +
-           of_loop_ * normal(seed_ + (uint64_t{workgroup} + 1) * 0x100000000ull + position);
+  double slowness(uint32_t workgroup, size_t position) const {
+    return deviation_ * normal(seed_ + (uint64_t{workgroup} << 32) + position);
   }
 
  private:
@@ -33,7 +32,7 @@ class Jitter {
     return (static_cast<double>(sum) / 0xffff - 2) * std::sqrt(3.0);
   }
 
-  double of_loop_, of_cu_;
+  double deviation_;
   uint64_t seed_;
 };
 

@@ -14,9 +14,11 @@ struct ComputeUnitSpec {
   uint32_t simds;
   double matrix_flops_per_cycle, vector_lanes_per_cycle, lds_lanes_per_cycle;
   std::optional<double> transcendental_lanes_per_cycle, lds_bytes_per_cycle, fma_flops_per_cycle;
-  double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking, load_overlap;
+  double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking, load_overlap,
+      barrier_lds_cycles;
   uint32_t sparse_line_cycles, lds_latency_cycles, barrier_cycles, spill_cycles;
-  bool direct_lds_loads, waits_for_stores;
+  double lds_copy_cycles_per_byte;
+  bool waits_for_stores;
 };
 
 // Rates as multiples of `matrix_flops_per_cycle`.
@@ -80,7 +82,7 @@ struct TlbSpec {
 struct MachineSpec {
   uint32_t dies, partitions, cus_per_die, line_shift, sector_shift;
   uint32_t workgroup_start_cycles, workgroup_setup_cycles, launch_cycles;
-  double loop_jitter, cu_jitter;
+  double loop_jitter;
   bool cache_modifiers, l1_holds_lds_loads;
   ComputeUnitSpec cu;
   MatrixSpec matrix;

@@ -96,8 +96,7 @@ Hints MemorySystem::hints_for(const Site& site) const {
   const CachePolicy policy = machine_.cache_modifiers ? site.cache_policy : kUnknown;
   if (site.operation == Operation::kWrite) return {false, policy == kCs, policy == kWt};
   if (site.operation == Operation::kAtomic) return {};
-  // Narrower copies to LDS have no form that skips the L1.
-  const bool is_copy = site.to_lds == Known::kYes && site.width_bytes >= 16;
+  const bool is_copy = site.to_lds == Known::kYes;
   const bool streams = policy == kCg || policy == kCs;
   return {streams || policy == kCv || (is_copy && !machine_.l1_holds_lds_loads), streams};
 }

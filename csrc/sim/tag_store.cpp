@@ -10,6 +10,12 @@
 
 namespace numaloc::sim {
 
+namespace {
+
+bool can_lack_data(const CacheSpec& spec) { return spec.sectors > 1 || spec.fetches_written_lines; }
+
+}  // namespace
+
 struct TagKernels {
   // Numbers each line's set among those of all instances. The loops are kept plain to vectorise.
   static void find_sets(const TagStore& store, const Lookup& lookup, uint32_t* __restrict out) {
@@ -69,7 +75,8 @@ struct TagKernels {
   static void look_up(TagStore& store, Lookup& lookup, const uint32_t* sets) {
     using Word = typename Ways::Word;
     const uint32_t num_ways = Ways(store.spec_.ways, store.heads_.data()).size();
-    const size_t count = lookup.batch->lines.size(), set_words = num_ways * (kStates ? 2 : 1);
+    const size_t count = lookup.batch->lines.size(),
+                 set_words = num_ways * (kStates || store.has_states_ ? 2 : 1);
     Word* const words = reinterpret_cast<Word*>(store.memory_.get());
     // Asking for sets ahead lets the host fetch them side by side. Only large caches need it.
     constexpr size_t kAhead = 16;
@@ -146,10 +153,13 @@ struct TagKernels {
   static void look_up(TagStore& store, Lookup& lookup) {
     PerLine<uint32_t> sets;
     find_sets(store, lookup, sets.data());
-    if (lookup.batch->operation == Operation::kRead && !lookup.batch->sectors) {
-      look_up<Ways, kStates, true>(store, lookup, sets.data());
-    } else {
+    if (lookup.batch->operation != Operation::kRead || lookup.batch->sectors) {
       look_up<Ways, kStates, false>(store, lookup, sets.data());
+    } else if (kStates && lookup.is_warming && !can_lack_data(store.spec_)) {
+      // The states then hold only the numbers of fills that are long over, so they need not move.
+      look_up<Ways, false, true>(store, lookup, sets.data());
+    } else {
+      look_up<Ways, kStates, true>(store, lookup, sets.data());
     }
   }
   template <class Ways, bool kStates>
@@ -195,7 +205,7 @@ TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, b
     : spec_(spec),
       base_(range.lowest - 1),
       sets_(spec.lines / spec.ways),
-      has_states_(timed || spec.sectors > 1 || spec.fetches_written_lines),
+      has_states_(timed || can_lack_data(spec)),
       kernel_(has_states_ ? TagKernels::choose<true>(spec.ways, range)
                           : TagKernels::choose<false>(spec.ways, range)),
       set_bytes_(size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1)),

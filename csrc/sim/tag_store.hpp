@@ -22,7 +22,7 @@ struct LineRange {
 struct Lookup {
   const Batch* batch;
   uint32_t instance;  // where all lines go if the batch has no homes
-  bool allocates, dirties, fetches;
+  bool allocates, dirties, fetches, is_warming;
   bool evicts_first;  // a line that it allocates is the next victim
   uint32_t fill;
 

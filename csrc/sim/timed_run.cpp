@@ -138,15 +138,13 @@ void TimedRun::add_waves(uint32_t slot, const Stream& stream, const Cursor& curs
     wave.next_waiting = kNone;
     wave.index_in_stream = static_cast<uint8_t>(i);
     wave.simd = static_cast<uint8_t>((first_wave_slot + group.live_waves) % machine_.cu.simds);
-    // The waves of a stream start with one event.
-    wave.state = State::kReleased;
-    if (i != 0) waves_[id - 1].next_waiting = id;
-    if (i == 0) wake(id);
+    wave.state = State::kRunning;
+    wake(id);
   }
 }
 
 void TimedRun::set_pace(Group& group, size_t loop_position) {
-  group.pace = Stretch(1 + jitter_.slowness(group.requester.cu, group.workgroup, loop_position));
+  group.pace = Stretch(1 + jitter_.slowness(group.workgroup, loop_position));
 }
 
 __attribute__((noinline)) void TimedRun::retire(uint32_t id) {
@@ -287,10 +285,10 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
   const bool returns_data = reads(site.operation) && site.result_used != Known::kNo;
   const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
   last_retired_ = std::max(last_retired_, issued.done);
-  if (steps_) groups_[leader.group].waited |= issued.waited_for_misses;
+  if (steps_ && machine_.cu.load_overlap < 1)
+    groups_[leader.group].waited |= issued.waited_for_misses;
   if (site.to_lds == Known::kYes) {
-    if (!machine_.cu.direct_lds_loads)
-      groups_[leader.group].lds_copy += units_.lds_time(issued.bytes);
+    groups_[leader.group].lds_copy += units_.copy_time(issued.bytes);
     clock_.activity.compute_pj +=
         units_.fill_lds(groups_[leader.group].requester.cu, issued.bytes, clock_.stretch());
   }
@@ -328,6 +326,7 @@ bool TimedRun::compute(uint32_t id, const Cost& cost) {
   wave.computes_from = units_.execute(group.requester.cu, wave.simd, cost, from, stretch, is_async);
   const Time alone = stretch(cost.alone), begin = wave.computes_from - (is_async ? 0 : alone);
   clock_.draw(cost.energy_pj, begin, begin + alone);
+  if (steps_ && is_first(id)) group.waited |= wave.computes_from < wave.time;
   wave.time = std::max(wave.time, from + (is_async ? stretch(cost.issue) : alone));
   stall_until(wave.computes_from, wave.time, stalls_.execution);
   return true;
@@ -372,6 +371,7 @@ void TimedRun::reach_barrier(uint32_t id) {
 void TimedRun::open_barrier_if_full(Group& group) {
   if (group.waves_at_barrier != group.live_waves) return;
   group.waves_at_barrier = 0;
+  units_.pass_barrier(group.requester.cu, group.live_waves, clock_.stretch());
   const Time delay = from_cycles(machine_.cu.barrier_cycles) + std::exchange(group.lds_copy, 0);
   const Time computes_from = group.all_compute_from + clock_.stretch()(delay);
   const uint32_t first = std::exchange(group.first_at_barrier, kNone);

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import numaloc
 from numaloc.cli import cli
 from numaloc.errors import InputError
 from numaloc.machines import load_machine, preset_names
@@ -28,6 +29,10 @@ def saved(folder, text, name="my gpu é.toml"):
         ("mi300x", 304, 4, 32, 1307.4),
         ("mi325x", 304, 4, 32, 1307),
         ("mi355x", 256, 2, 32, 2500),
+        ("mi300a", 228, 3, 24, 980.6),
+        ("mi350x", 256, 2, 32, 2306.9),
+        ("h200", 132, 2, 50, 989),
+        ("a100-80gb", 108, 2, 40, 312),
         ("b200", 148, 2, 126, 2250),
         ("h100", 132, 2, 50, 989),
         ("a100", 108, 2, 40, 312),
@@ -43,7 +48,7 @@ def test_presets_add_up_to_the_data_sheets(name, cus, partitions, l2_mb, teraflo
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_value_has_a_source(name):
     for line in machine_file(name).read_text().splitlines():
-        if re.match(r"(?!format|extends|description|checked_against|target)\w+ =", line):
+        if re.match(r"(?!format|extends|description|checked_against|time_error|target)\w+ =", line):
             assert re.search(r"# \w", line), line
 
 
@@ -57,7 +62,25 @@ def test_a_version_1_file_still_loads():
 def test_a_file_extends_a_preset_and_loses_its_checks(text, tmp_path):
     machine = load_machine(saved(tmp_path, text))
     assert (machine.name, machine.l2.size_bytes, machine.l2.ways) == ("my gpu é", 8 * MB, 16)
-    assert machine.checked_against == ""
+    assert (machine.checked_against, machine.time_error) == ("", None)
+
+
+@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize(
+    "text",
+    [
+        "line_bytes = 16\n[l1]\nways = 4",
+        "line_bytes = 256",
+        "dies = 3\npartitions = 1\nllc = false",
+        '[l2]\nside = "home"\nways = 1\nflushed = true',
+        '[l2]\nside = "requester"\nbytes_per_cycle = inf\n[cu]\nmatrix_flops_per_cycle = inf',
+    ],
+)
+def test_a_file_that_knows_none_of_a_presets_later_fields_still_runs(preset, text, tmp_path):
+    text += "\n[memory]\nchannel_interleave_bytes = 256"
+    machine = load_machine(saved(tmp_path, f'format = 1\nextends = "{preset}"\n{text}'))
+    trace = numaloc.workload("gemm", m=192, n=256, k=128, split_k=2)
+    assert 1e-6 < numaloc.simulate(trace, machine, ideal=False).total.seconds < 1e-2
 
 
 def test_a_file_extends_its_neighbour_and_drops_a_table(tmp_path):
@@ -84,6 +107,9 @@ def test_a_file_extends_its_neighbour_and_drops_a_table(tmp_path):
         ('extends = "mi300x"\nline_bytes = 96', "line_bytes must be a power of two, not 96"),
         ('extends = "mi300x"\nclock_hz = "2 GHz"', "with no unit"),
         ('format = "1"', "must be a whole number"),
+        (OWN + "[power]\nbudget_watts = 10", "must be more than power.idle_watts"),
+        ('extends = "mi300x"\nsector_bytes = 48', "sector_bytes must be a power of two"),
+        ("dies = " + "9" * 5000, "not valid TOML"),
         ("format = 2", "reads format 1"),
         ("", "dies is missing"),
     ],
@@ -99,6 +125,7 @@ def test_a_wrong_file_is_named_with_its_cause(text, message, tmp_path):
         (Resources(waves=4), 8),
         (Resources(waves=4, registers_per_lane=68), 7),
         (Resources(waves=8, registers_per_lane=67, lds_bytes=34816), 1),
+        (Resources(waves=4, registers_per_lane=73), 6),  # as 80
         (Resources(waves=1, max_workgroups_per_cu=3), 3),
         (Resources(waves=32, lanes_per_wave=32, registers_per_lane=255, lds_bytes=228 << 10), 1),
     ],

@@ -54,7 +54,7 @@ void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>
   if (after_first_warming_.empty()) after_first_warming_ = after;
 }
 
-void Extrapolation::scale(DispatchCounters& counters, double time_scale) const {
+void Extrapolation::scale(DispatchCounters& counters) const {
   if (after_first_warming_.empty()) return;
   std::vector<Row>& rows = counters.rows;
   const std::vector<Row> simulated = rows;
@@ -63,7 +63,11 @@ void Extrapolation::scale(DispatchCounters& counters, double time_scale) const {
     add(all_operands[is_written(row)], {}, rows[row], 1);
 
   for (uint32_t row = 0; row < rows.size(); ++row) {
-    if (requested_bytes_[row] <= rows[row].requested_bytes) continue;
+    if (requested_bytes_[row] <= rows[row].requested_bytes) {
+      // A restart can repeat a few accesses.
+      if (requested_bytes_[row] != 0) rows[row].requested_bytes = requested_bytes_[row];
+      continue;
+    }
     Counts like = {};
     if (is_written(row)) {
       add(like, after_first_warming_[row], rows[row], 1);
@@ -100,14 +104,15 @@ void Extrapolation::scale(DispatchCounters& counters, double time_scale) const {
   for (uint64_t& sum : links) sum = scaled(remote, ratio(sum, counted));
   std::adjacent_difference(links.begin(), links.end(), links.begin());
 
+  counters.sampled = std::min(ratio(sum_of(simulated, &Row::requested_bytes) - warmed_store_bytes_,
+                                    sum_of(rows, &Row::requested_bytes)),
+                              1.0);
   Busy& busy = counters.busy;
   Stalls& stalls = counters.stalls;
   for (double* each : {&stalls.data, &stalls.memory_issue, &stalls.barrier, &stalls.execution,
                        &busy.vector, &busy.matrix, &busy.lds}) {
-    *each *= time_scale;
+    if (counters.sampled > 0) *each /= counters.sampled;
   }
-  counters.sampled = ratio(sum_of(simulated, &Row::requested_bytes) - warmed_store_bytes_,
-                           sum_of(rows, &Row::requested_bytes));
 }
 
 }  // namespace numaloc::sim

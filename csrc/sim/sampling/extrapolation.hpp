@@ -22,8 +22,7 @@ class Extrapolation {
   void add_window(const std::vector<Row>& before, const std::vector<Row>& after, double weight);
   // Takes back what warming counted for loads.
   void end_warming(const std::vector<Row>& before, std::vector<Row>& after);
-  // `time_scale` is the whole time over that which was simulated.
-  void scale(DispatchCounters& counters, double time_scale) const;
+  void scale(DispatchCounters& counters) const;
 
  private:
   using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;

@@ -16,16 +16,19 @@ constexpr uint64_t kFewestRecords = 1 << 15;
 struct Length {
   double steps, cycles, bytes;
 };
-constexpr Length kSettling = {2, 3000, 0}, kWindow = {4, 6000, 8 << 20};
-constexpr uint64_t kCheckCycles = 512;
+constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 8 << 20};
+constexpr uint64_t kCheckCycles = 256;
+constexpr uint32_t kSkipsPerLook = 8;
 
 // A skip aims at this share of the dispatch, and at this many times what a sample costs.
 constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 14;
+// It grows while the windows on either side of one agree this well, in pace and in hit rates.
+constexpr double kAgreement = 0.02, kLongestSkip = 4;
 // The first window saw cold caches and a clock that had yet to fall.
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
-constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05, kNotableHits = 0.02;
+constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.1, kNotableHits = 0.02;
 
 class SampledRun {
  public:
@@ -63,8 +66,7 @@ class SampledRun {
       if (!settled) take(skip, std::move(window));
     }
     end_last_skip(nullptr);
-    const auto simulated = static_cast<double>(run_.last_retired() - start);
-    extrapolation_.scale(memory_.counters(), 1 + skipped_ticks_ / simulated);
+    extrapolation_.scale(memory_.counters());
     return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
   }
 
@@ -78,6 +80,15 @@ class SampledRun {
   struct Window {
     std::vector<Row> before, after;
     Mark length;
+
+    double hit_rate(Level level) const {
+      uint64_t hits = 0, misses = 0;
+      for (size_t row = 0; row < after.size(); ++row) {
+        hits += after[row].levels[level].hits - before[row].levels[level].hits;
+        misses += after[row].levels[level].misses - before[row].levels[level].misses;
+      }
+      return static_cast<double>(hits) / static_cast<double>(hits + misses + 1);
+    }
   };
 
   bool has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
@@ -120,7 +131,10 @@ class SampledRun {
   }
   bool settle() {
     const Mark began = mark();
+    // A restart leaves a gap, whose unused power must not speed up the window.
+    memory_.clock().hold(skips_ != 0);
     const bool goes_on = simulate(kSettling, false);
+    memory_.clock().hold(false);
     settling_ = mark() - began;
     return goes_on;
   }
@@ -129,29 +143,26 @@ class SampledRun {
     const double cost = settling_.bytes + window.bytes + kWarmingCost * warmed_bytes_;
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
     const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
-    const double bytes = std::max(kSkippedShare * total_bytes_, kLeastGain * cost) * variation;
+    // A very long dispatch can afford more windows, and has more time in which to change.
+    const double share =
+        std::clamp(2 * std::sqrt(cost / total_bytes_), kSkippedShare / 4, kSkippedShare);
+    const double bytes = std::max(share * total_bytes_, kLeastGain * cost) * variation * growth_;
     const Skip skip =
         plan_skip(program_, machine_, dispatcher_, times_, run_.jitter(), run_.now(),
                   bytes * window.ticks / std::max(window.bytes, 1.0), 1.25 * settling_.ticks);
     return skip.ticks >= kShortestSkip * (settling_.ticks + window.ticks) ? skip : Skip();
   }
 
-  double hit_rate(const std::vector<Row>& before, Level level) const {
-    uint64_t hits = 0, misses = 0;
-    for (size_t row = 0; row < rows_.size(); ++row) {
-      hits += rows_[row].levels[level].hits - before[row].levels[level].hits;
-      misses += rows_[row].levels[level].misses - before[row].levels[level].misses;
-    }
-    return static_cast<double>(hits) / static_cast<double>(hits + misses + 1);
-  }
-
   void take(const Skip& skip, Window window) {
     const WarmingLimits limits = {kLongestWalk * (settling_.bytes + window.length.bytes),
-                                  hit_rate(window.before, kL2) > kNotableHits,
-                                  hit_rate(window.before, kLlc) > kNotableHits};
+                                  window.hit_rate(kL2) > kNotableHits,
+                                  window.hit_rate(kLlc) > kNotableHits};
     const std::vector<Row> before = rows_;
-    warmed_bytes_ = warm_caches(program_, machine_, options_.unified, dispatcher_.slots(), skip,
-                                limits, sizes_, memory_);
+    // Where the caches did not matter last time, they are looked at only now and then.
+    if (warmed_bytes_ != 0 || limits.l2_hits || limits.llc_hits || skips_ % kSkipsPerLook < 2) {
+      warmed_bytes_ = warm_caches(program_, machine_, options_.unified, dispatcher_.slots(), skip,
+                                  limits, sizes_, memory_);
+    }
     extrapolation_.end_warming(before, rows_);
 
     std::vector<TimedRun::Restart> restarts;
@@ -189,7 +200,14 @@ class SampledRun {
       assumed += spent.ticks;
       if (spent.each > 0) now += spent.ticks * times_.mean_ticks(kind) / spent.each;
     }
-    if (next && assumed > 0) skipped_ticks_ += ticks * (now / assumed - 1) / 2;
+    if (!next || assumed <= 0) return;
+    skipped_ticks_ += ticks * (now / assumed - 1) / 2;
+    double change = std::abs(now / assumed - 1);
+    for (const Level level : {kL2, kLlc}) {
+      change = std::max(change, std::abs(next->hit_rate(level) - last_window_.hit_rate(level)));
+    }
+    if (change < kAgreement) growth_ = std::min(2 * growth_, kLongestSkip);
+    if (change > 2 * kAgreement) growth_ = std::max(growth_ / 2, 1.0);
   }
 
   struct Spent {
@@ -208,6 +226,7 @@ class SampledRun {
   double total_bytes_ = 0;
   Extrapolation extrapolation_;
   Mark settling_;
+  double growth_ = 1;
   Window last_window_;  // before the last skip
   size_t slots_after_skip_ = 0;
   double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0;

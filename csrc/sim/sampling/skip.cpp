@@ -35,13 +35,12 @@ Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatc
   size_t strides = 0;
 
   const auto follow = [&](uint32_t slot, Step step, double time) {
-    const uint32_t cu = slots[slot].die * machine.cus_per_die + slots[slot].cu;
     for (; !step.is_past_end(); step.advance(step.alike())) {
       if (time >= skip.ticks + lead && !skip.strides[slot].empty()) return;
       const auto estimate = times.estimate(slot, step);
       if (!estimate) return void(skip.ticks = std::min(skip.ticks, time - lead));
       // Where memory sets the pace, it also holds workgroups that share data together.
-      const double slowness = jitter.slowness(cu, step.workgroup(), step.loop_position()) *
+      const double slowness = jitter.slowness(step.workgroup(), step.loop_position()) *
                               std::pow(estimate->paced_by_compute, 4);
       const double each = estimate->ticks * (1 + slowness);
       time = std::max(time, -each);  // a step that is overdue ends now

@@ -5,7 +5,7 @@
 namespace numaloc::sim {
 namespace {
 
-constexpr double kSamplesPerSlot = 3, kUnmeasuredSlots = 0.1, kFewestSamples = 4;
+constexpr double kSamplesPerSlot = 2, kUnmeasuredSlots = 0.1, kFewestSamples = 4;
 // What earlier windows found counts as this many samples for each slot, so that a window that
 // catches only a few steps of a kind does not overrule them.
 constexpr double kPriorPerSlot = 0.125;

@@ -161,9 +161,11 @@ def _with_run(dispatch: DispatchAnalysis, run: Simulation, machine: Machine) -> 
         )
         for each in dispatch.operands
     }
-    flops = dispatch.roofline.flops if dispatch.roofline else None
+    roofline = dispatch.roofline
+    flops = roofline.flops if roofline else None
+    peak = (roofline and roofline.peak_flops_per_second) or machine.peak_flops_per_second
     return replace(
-        dispatch, simulation=run, roofline=measure_roofline(run, demands, flops, machine)
+        dispatch, simulation=run, roofline=measure_roofline(run, demands, flops, peak, machine)
     )
 
 

@@ -7,7 +7,7 @@ from numaloc.cost.bottleneck import diagnose
 from numaloc.cost.findings import findings
 from numaloc.cost.misses import DIAGNOSIS_EXACT_LOOKUPS, EXACT_LOOKUPS, MissProfiler
 from numaloc.cost.results import DispatchAnalysis
-from numaloc.cost.roofline import Demand, measure_roofline
+from numaloc.cost.roofline import Demand, measure_roofline, peak_flops_per_second
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.machines import Machine
@@ -38,11 +38,12 @@ def explain(
             for each in dispatch.operands
         }
         flops = _flops(trace.dispatches[index], options)
+        peak = peak_flops_per_second(trace.dispatches[index], machine)
         explained.append(
             replace(
                 dispatch,
                 simulation=simulation,
-                roofline=measure_roofline(simulation, demands, flops, machine),
+                roofline=measure_roofline(simulation, demands, flops, peak, machine),
                 misses=profiler.misses(index, simulation, list(demands)),
             )
         )

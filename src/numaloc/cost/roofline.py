@@ -8,6 +8,8 @@ from typing import NamedTuple
 from numaloc.cost.simulation.results import OperandTraffic, Simulation
 from numaloc.machines import Machine
 from numaloc.support.records import Record
+from numaloc.trace.instructions import MatrixType
+from numaloc.trace.model import Dispatch
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,13 @@ class Demand(NamedTuple):
 
 
 def measure_roofline(
-    simulation: Simulation, demands: Mapping[str, Demand], flops: float | None, machine: Machine
+    simulation: Simulation,
+    demands: Mapping[str, Demand],
+    flops: float | None,
+    peak: float,
+    machine: Machine,
 ) -> Roofline:
-    """`demands` is by operand, in the order in which to list them."""
+    """`demands` is by operand, in the order in which to list them. `peak` is in FLOP/s."""
     whole = Demand(*(sum(each[field] for each in demands.values()) for field in range(3)))
     if simulation.requested_bytes < whole.requested_bytes:
         # Only some workgroups ran. Their share of the FLOPs is known, but not their footprint.
@@ -104,13 +110,23 @@ def measure_roofline(
     return Roofline(
         flops=flops,
         flops_per_second=ratio(flops, simulation.seconds),
-        peak_flops_per_second=_finite(machine.peak_flops_per_second),
+        peak_flops_per_second=_finite(peak),
         intensity=ratio(flops, _least_moved_bytes(whole)),
         line_use=overall.line_use,
         reuse_available=overall.reuse_available,
-        levels={level: _roof(flow, level, machine) for level, flow in overall.levels.items()},
+        levels={level: _roof(flow, level, peak, machine) for level, flow in overall.levels.items()},
         operands=tuple(flows(name, by_name[name], demand) for name, demand in demands.items()),
     )
+
+
+def peak_flops_per_second(dispatch: Dispatch, machine: Machine) -> float:
+    """For the type of the dispatch's largest product, or else for 16-bit ones."""
+    works = dispatch.program.columns["works"]
+    if not len(works):
+        return machine.peak_flops_per_second
+    name = MatrixType(works["matrix_type"][works["matrix_flops"].argmax()]).name.lower()
+    factor: float = getattr(machine.matrix, name, 1)
+    return factor * machine.peak_flops_per_second
 
 
 def ratio(numerator: float | None, denominator: float | None) -> float | None:
@@ -146,8 +162,8 @@ def _crossings(
     return crossings
 
 
-def _roof(flow: Flow, level: str, machine: Machine) -> Roof:
-    bandwidth, peak = machine.bytes_per_second(level), machine.peak_flops_per_second
+def _roof(flow: Flow, level: str, peak: float, machine: Machine) -> Roof:
+    bandwidth = machine.bytes_per_second(level)
     attainable = flow.intensity and min(peak, flow.intensity * bandwidth)
     return Roof(
         **vars(flow),

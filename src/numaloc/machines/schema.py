@@ -31,7 +31,6 @@ PerSecond = Annotated[float, Meta(ge=1e6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Factor = Annotated[float, Meta(ge=1e-3, le=1e3)]
 Energy = Annotated[float, Meta(ge=0, le=1e6)]
-Jitter = Annotated[float, Meta(ge=0, le=0.1)]
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,11 +56,12 @@ class ComputeUnit(_Table, frozen=True, kw_only=True):
     wave_issue_cycles: Annotated[float, Meta(ge=0, le=1024)] = 0
     lds_latency_cycles: Cycles = 0
     barrier_cycles: Cycles = 0
+    barrier_lds_cycles: Annotated[float, Meta(ge=0, le=1024)] = 0
     spill_cycles: Cycles = 0
     overlap: Share = 0
     serial_blocking: Share = 0
     load_overlap: Share = 0
-    direct_lds_loads: bool = True
+    lds_copy_cycles_per_byte: Annotated[float, Meta(ge=0, le=1024)] = 0
     waits_for_stores: bool = True
 
 
@@ -215,8 +215,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     workgroup_start_cycles: Cycles = 0
     workgroup_setup_cycles: Cycles = 0
     launch_cycles: Cycles = 0
-    loop_jitter: Jitter = 0
-    cu_jitter: Jitter = 0
+    loop_jitter: Annotated[float, Meta(ge=0, le=0.1)] = 0
     cu: ComputeUnit
     matrix: Matrix | None = None
     l1: L1Cache

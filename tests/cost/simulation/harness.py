@@ -12,7 +12,7 @@ MB = 1 << 20
 def machine_of(name, fields=()):
     """A preset with no launch cost, jitter, power budget or translation, but for `fields`."""
     machine = load_machine(name)
-    plain = {"launch_cycles": 0, "loop_jitter": 0, "cu_jitter": 0, "power": None}
+    plain = {"launch_cycles": 0, "loop_jitter": 0, "power": None}
     plain |= {"tlb.enabled": False} if machine.tlb else {}
     return machine.with_fields(plain | dict(fields))
 

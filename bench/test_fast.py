@@ -1,0 +1,51 @@
+"""`fast` beside the exact run, in CPU time, on dispatches whose exact run takes seconds."""
+
+import time
+
+import pytest
+
+from numaloc.cost.simulation.options import SimulationOptions
+from numaloc.cost.simulation.run import simulate_trace
+from numaloc.machines import load_machine
+from numaloc.policies.registry import make_plan
+from numaloc.sharing.operands import with_operands
+from numaloc.sources.workloads.registry import workload
+
+CUBE = {"m": 14592, "n": 14592, "k": 14592}
+TRITON = {"tile_m": 128, "tile_n": 128, "waves": 4, "stages": 3, "window": 8}
+RAGGED = {"batch": 128, "seq_len": 8192, "shuffle": True, "ragged": True}
+# The machine, the workload, its parameters, and the speed-up that is aimed for.
+CASES = {
+    "GEMM, row-major": ("mi355x", "gemm", CUBE, 30),
+    "GEMM, best order": ("mi355x", "gemm", CUBE | {"window": 8, "chunk": 64}, 30),
+    "GEMM on h100": ("h100", "gemm", TRITON | {"m": 12288, "n": 8192, "k": 8192}, 10),
+    "causal attention": ("mi300x", "prefill", {"seq_len": 16384, "causal": True}, 10),
+    "paged decode": ("mi300x", "paged-decode", RAGGED, 10),
+    "MoE": ("mi300x", "moe", {"routing": "disjoint", "batch": 16, "experts": 128, "n": 4096}, 10),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fast(case, report_ratio):
+    preset, name, parameters, target = CASES[case]
+    machine, trace = load_machine(preset), with_operands(workload(name, **parameters))
+    plan = make_plan(trace, machine)
+
+    def run(fast):
+        began = time.process_time()
+        options = SimulationOptions(ideal=False, fast=fast)
+        (result,) = simulate_trace(trace, machine, plan, options, threads=1)
+        return result, time.process_time() - began
+
+    (exact, exact_seconds), (fast, seconds) = run(False), run(True)
+    error = fast.cycles / exact.cycles - 1
+    rates = max(abs(fast.levels[at].hit_rate - each.hit_rate) for at, each in exact.levels.items())
+    report_ratio(
+        f"--fast, {case}",
+        exact_seconds / seconds,
+        target=target,
+        ours=f"{seconds:.2f} s, {fast.sampled:.1%} run; off {error:+.1%}, {100 * rates:.1f} points",
+        peer=f"exact {exact_seconds:.1f} s",
+    )
+    assert abs(error) < 0.1
+    assert rates < 0.1

@@ -1,0 +1,69 @@
+"""`fast` against the exact run, on chips that are cut down so that both are quick."""
+
+import pytest
+
+import numaloc
+from numaloc.trace.model import Trace
+from tests.programs import Access, dispatch_of
+
+CHIP = numaloc.load_machine("mi355x").with_fields(
+    {"cus_per_die": 4, "l2.size_bytes": "1 MB", "llc.size_bytes": "8 MB"}
+    | {"memory.bytes_per_second": 1e12, "power": None}
+)
+GEMM = {"m": 3072, "n": 4096, "k": 8192}
+
+
+def run(trace, **options):
+    return numaloc.simulate(trace, CHIP, ideal=False, **options).total
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("gemm", GEMM),
+        ("gemm", GEMM | {"window": 2, "chunk": 4}),
+        ("prefill", {"seq_len": 12288, "heads": 4, "kv_heads": 1, "causal": True}),
+        ("paged-decode", {"batch": 8, "seq_len": 8192, "shuffle": True, "ragged": True}),
+        ("elementwise", {"n": 1 << 27}),
+    ],
+)
+def test_it_agrees_with_the_exact_run(name, parameters):
+    trace = numaloc.workload(name, **parameters)
+    exact, fast = run(trace), run(trace, fast=True)
+    assert fast.sampled < 0.4
+    assert exact.sampled == 1
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    assert fast.requested_bytes == exact.requested_bytes
+    assert fast.remote_bytes == sum(map(sum, fast.link_bytes))
+    assert fast.memory.moved_bytes == pytest.approx(exact.memory.moved_bytes, rel=0.2)
+    for level, counts in exact.levels.items():
+        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
+
+
+def test_its_work_grows_far_more_slowly_than_the_dispatch():
+    small, large = (
+        run(numaloc.workload("gemm", **GEMM | {"k": k}), fast=True) for k in (8192, 1 << 17)
+    )
+    assert large.sampled * large.requested_bytes < 3 * small.sampled * small.requested_bytes
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [numaloc.workload("gemm", m=768, n=1024, k=512), Trace((dispatch_of([Access(0, (0,))]),))],
+)
+def test_with_no_steady_state_it_runs_everything(trace):
+    assert run(trace, fast=True) == run(trace)
+
+
+def test_counts_only_keeps_its_counts_and_drops_its_times():
+    trace = numaloc.workload("gemm", **GEMM)
+    timed, counted = run(trace, fast=True), run(trace, fast=True, counts_only=True)
+    assert (counted.cycles, counted.levels, counted.sampled) == (None, timed.levels, timed.sampled)
+
+
+def test_analyze_says_what_share_it_simulated():
+    result = numaloc.analyze(numaloc.workload("gemm", **GEMM), CHIP, fast=True)
+    (dispatch,) = result.dispatches
+    assert 0 < result.to_dict()["dispatches"][0]["simulation"]["sampled"] < 0.4
+    assert dispatch.misses["l2"].misses == dispatch.simulation.levels["l2"].misses
+    assert any("skipped" in each for each in result.assumptions)
