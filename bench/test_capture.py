@@ -10,6 +10,7 @@ import pytest
 
 import numaloc
 from bench.capture_cases import CASES, SAMPLED_WORKGROUPS
+from numaloc.sources.triton.repeats import Repeat
 from tests.sources.triton.helpers import sharing_by_name
 
 KB = 1024
@@ -31,6 +32,7 @@ def cpu_seconds(work):
 @pytest.mark.parametrize("case", CASES)
 def test_capture_against_the_interpreter(case, report_ratio, monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(Repeat, "replay", lambda repeat: None)  # each timed launch is evaluated
     with numaloc.capture() as recording:
         launch = CASES[case](device="cuda")
         first = cpu_seconds(launch)

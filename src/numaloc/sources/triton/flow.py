@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from numaloc.sources.triton.ir import LDS, Block, Op, Value
 from numaloc.sources.triton.numbers import is_float, size_bytes
@@ -133,8 +134,11 @@ class Flow:
         made = (self.definitions.get(each) for each in views)
         return {op.results[0] for op in made if op and op.name == "ttg.local_alloc"}
 
-    def depends_on_memory(self, value: Value) -> bool:
-        return any(self.definitions.get(each) in self.accesses for each in self.behind([value]))
+    @cached_property
+    def indirect(self) -> set[Op]:
+        """The accesses whose pointers depend on what another has read."""
+        loaded = {result for op in self.accesses for result in op.results}
+        return {op for op, each in self.accesses.items() if loaded & self.behind([each.pointer])}
 
     def needed(self, accesses: Iterable[Op], computed: Iterable[Op]) -> set[Value]:
         """The slice that gives the addresses of `accesses` and the data of `computed`."""

@@ -91,7 +91,7 @@ class Recorder:
                 kernel.issues[op],
                 kernel.semantics[op],
                 self._origin(access.pointer),
-                flow.depends_on_memory(access.pointer),
+                op in flow.indirect,
             )
             for op, access in flow.accesses.items()
         }
