@@ -10,8 +10,8 @@ from validation.rows import Row
 from validation.tables import TABLES, measurements_folder, read_table
 from validation.tables.cited import CITED
 
-PER_TABLE = 16
-MAX_REQUESTS = 6e7
+PER_TABLE = 20
+MAX_REQUESTS = 1.2e8
 
 
 def sample(

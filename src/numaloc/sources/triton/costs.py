@@ -53,7 +53,7 @@ def block_costs(
     source_loops = {label: tally.most_common(1)[0][0] for label, tally in votes.items()}
 
     # An outer loop that was flattened lies in its inner one's machine loop, under a branch.
-    held: dict[str | None, set[Op | None]] = defaultdict(set)
+    held: dict[str | None, set[Op]] = defaultdict(set)
     for label, loop in source_loops.items():
         held[label] = {loop} | {
             outer
