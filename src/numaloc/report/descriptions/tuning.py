@@ -8,7 +8,6 @@ from numaloc.report.blocks import (
     Block,
     Code,
     Column,
-    Note,
     OnPage,
     Report,
     Section,
@@ -72,8 +71,9 @@ def _launch(launch: RankedLaunch) -> Iterator[Block]:
         yield _verdict(launch, timed)
         yield Code({"Triton": launch.best}, "Triton")
         yield OnPage(lambda: [_chart(timed, labels, legend)])
+    yield Text(f"A configuration is {legend}, and # is its position in the script's list.")
+    if timed:
         yield _table(timed, labels, launch.multiplies_matrices)
-    yield Note(f"A configuration is {legend}, and # is its position in the script's list.")
     for each in configs[len(timed) :]:
         yield Text(f"#{each.position} {labels[each.position]}: {each.reason}")
 
@@ -118,16 +118,13 @@ def _table(
         each.flops_per_second if multiplies_matrices else each.bytes_per_second for each in timed
     ]
     unit, scale = ("TFLOP/s", 1e12) if multiplies_matrices else ("GB/s", 1e9)
-    losses = [(each.seconds or 0) / (timed[0].seconds or 1) for each in timed]
     return Table(
         [
             Column("#", of("position"), count),
             Column("configuration", [labels[each.position] for each in timed]),
             Column("time", of("seconds"), duration),
-            Column("over best", losses, times, page_only=True),
             Column(unit, [(each or 0) / scale for each in rates], number),
             Column("workgroups", of("workgroups"), count, page_only=True),
-            Column("per CU", of("workgroups_per_cu"), count, "Workgroups that fit a CU", True),
             Column("occupancy", of("occupancy"), percent, "Of a CU's wave slots"),
             Column("registers", of("registers_per_lane"), count, "For each lane", True),
             Column("LDS", of("lds_bytes"), size, page_only=True),
