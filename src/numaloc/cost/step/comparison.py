@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from numaloc.cost.comparison import Change, Difference, Pair, difference, is_notable
-from numaloc.cost.roofline import Demand, Roofline, measure_roofline
+from numaloc.cost.roofline import Demand, Roofline, measure_roofline, peak_flops_per_second
 from numaloc.cost.simulation.results import Simulation, total
 from numaloc.cost.step.ranking import KernelCost
 from numaloc.cost.step.results import Timeline
@@ -45,7 +45,8 @@ def groups_of(kernels: Sequence[KernelCost], timeline: Timeline, machine: Machin
         demands = {each.name: Demand(0, 0, 0) for each in run.operands}
         known = None if None in flops else sum(filter(None, flops))
         ids = tuple(timeline.instances[at].id for at in indices)
-        return Group(name, ids, run, measure_roofline(run, demands, known, machine))
+        peak = peak_flops_per_second(timeline.instances[indices[0]].pattern.dispatch, machine)
+        return Group(name, ids, run, measure_roofline(run, demands, known, peak, machine))
 
     return [group(*each) for each in by_name.items()]
 
