@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from validation.predict import roofline_seconds
 from validation.rows import Caches, Row
 
-GAIN, ALL = "gain", "all large tables"
+GAIN, ALL = "gain", "all held-out rows"
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,18 @@ class Score:
         )
 
 
+def _held_out_times(points: Iterable[Point]) -> list[Point]:
+    """Each measurement once, so without a table's second way of being modelled."""
+    times = (point for point in points if point.quantity == "seconds")
+    return [point for point in times if not point.row.fitted and ":" not in point.row.table]
+
+
 def scores_of(points: Sequence[Point]) -> list[Score]:
     """For each table and quantity, and then for all the times that were held out."""
     groups = defaultdict(list)
     for point in points:
         groups[point.row.table, point.quantity].append(point)
-    held_out = [each for each in points if each.quantity == "seconds" and not each.row.fitted]
+    held_out = _held_out_times(points)
     if len({point.row.table for point in held_out}) > 1:
         groups[ALL, "seconds"] = held_out
     return [Score.of(table, group) for (table, _), group in groups.items()]
@@ -93,9 +99,8 @@ def scores_of(points: Sequence[Point]) -> list[Score]:
 def time_scores_by_machine(points: Iterable[Point]) -> list[Score]:
     """The held-out errors that the presets state. `table` is the machine's name."""
     groups = defaultdict(list)
-    for point in points:
-        if point.quantity == "seconds" and not point.row.fitted:
-            groups[point.row.machine].append(point)
+    for point in _held_out_times(points):
+        groups[point.row.machine].append(point)
     return [Score.of(machine, group) for machine, group in groups.items()]
 
 

@@ -62,7 +62,7 @@ def _value(text: str) -> object:
 
 @cache
 def read_table(name: str, folder: Path) -> tuple[Row, ...]:
-    """Its rows in the file's order, each marked as fitted or held out. None if it has no file."""
+    """Its rows in the file's order, each marked as fitted or held out. Empty without a file."""
     path = folder / f"{name.partition(':')[0]}.csv"
     if not path.exists():
         return ()
