@@ -70,7 +70,7 @@ STAGES = {
             "launch_cycles": (2400, 9600),
             "cu.serial_blocking": _SHARE,
             "power.matrix_pj_per_flop": (0.3, 1.3),
-            "power.lds_pj_per_byte": (0.5, 8),
+            "power.lds_pj_per_byte": (0.5, 12),
             "power.fabric_pj_per_byte": (10, 70),
             "power.memory_pj_per_byte": (30, 110),
         },
@@ -82,10 +82,23 @@ STAGES = {
             "mi355x_gemm_aiter": (32, 4),
         },
     ),
+    # The tables come from several machines, which differ by a fifth in what they sustain. This
+    # sets the common level last, on all of them.
+    "mi355x-level": Stage(
+        "mi355x",
+        {"power.matrix_pj_per_flop": (0.7, 1.1)},
+        {
+            "mi355x_gemm_shapes": (6, 100),
+            "mi355x_gemm_order": (1, 200),
+            "mi355x_gemm_group_m": (11, 20),
+            "mi355x_gemm_persistent_order": (6, 20),
+            "mi355x_gemm_padding": (2, 10),
+        },
+    ),
     "mi300x-memory": Stage(
         "mi300x",
-        _LATENCIES | {"memory.efficiency": (0.7, 0.9), "memory.write_speed": (0.8, 1.2)},
-        {"stream_by_occupancy": (16, 1.5)},
+        _LATENCIES,
+        {"stream_by_occupancy": (14, 1.2)},
     ),
     "mi300x": Stage(
         "mi300x",
@@ -96,7 +109,7 @@ STAGES = {
             "cu.lds_bytes_per_cycle": (64, 128),
             "cu.lds_copy_cycles_per_byte": (0.005, 0.04),
             "power.matrix_pj_per_flop": (0.8, 2),
-            "power.lds_pj_per_byte": (0.5, 8),
+            "power.lds_pj_per_byte": (0.5, 12),
         },
         {
             "mi300x_gemm": (6, 11),
@@ -106,7 +119,7 @@ STAGES = {
         },
     ),
     "h100-memory": Stage(
-        "h100", _LATENCIES, {"stream_by_occupancy": (16, 1.5), "nvidia_liger": (8, 3)}, ("gh200",)
+        "h100", _LATENCIES, {"stream_by_occupancy": (14, 1.2), "nvidia_liger": (8, 3)}, ("gh200",)
     ),
     "h100": Stage(
         "h100",
@@ -144,6 +157,11 @@ STAGES = {
             "nvidia_liger": (12, 3),
         },
         ("a100-80gb",),
+    ),
+    "b200": Stage(
+        "b200",
+        {"memory.efficiency": (0.75, 0.95), "launch_cycles": (1000, 6000)},
+        {"nvidia_liger": (10, 3)},
     ),
 }
 

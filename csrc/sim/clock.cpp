@@ -5,11 +5,11 @@
 namespace numaloc::sim {
 namespace {
 
-// A few loop iterations long, so that the clock does not follow their phases.
-constexpr double kMemoryCycles = 1 << 13;
-// Traffic is booked in bursts, and flows over about this long.
-constexpr double kTrafficCycles = 1 << 11;
+// Work and traffic come in bursts, a loop iteration apart. Power is averaged over the first time,
+// and the clock follows over the second, so that it does not swing with them.
+constexpr double kMemoryCycles = 4096, kFollowingCycles = 4096;
 constexpr double kLeastSpeed = 0.4;
+constexpr double kHeadroom = 1.25;  // so that a moment without power to spare is made up for
 
 }  // namespace
 
@@ -17,7 +17,7 @@ void Clock::reset(Time now) {
   if (!spec_) return;
   activity = {};
   changes_pj_ = {};
-  drawn_pj_ = traffic_pj_ = 0;
+  drawn_pj_ = 0;
   last_cycle_ = cycle_of(now);
   next_cycle_ = last_cycle_ + kPeriodCycles;
   speed_ = 1;
@@ -42,19 +42,20 @@ __attribute__((noinline)) void Clock::adjust(uint64_t cycle) {
   next_cycle_ = last_cycle_ + kPeriodCycles;
   if (is_held_) return;
 
-  traffic_pj_ += energy(done.fabric, spec_->fabric_pj_per_byte) +
-                 energy(done.memory, spec_->memory_pj_per_byte);
-  const double flowed_pj = traffic_pj_ * std::min(elapsed / kTrafficCycles, 1.0);
-  traffic_pj_ -= flowed_pj;
   recent_cycles_ = (recent_cycles_ + elapsed) * kept;
   recent_own_cycles_ = (recent_own_cycles_ + elapsed * speed_) * kept;
   core_pj_ = (core_pj_ + done.compute_pj + energy(done.l2, spec_->l2_pj_per_byte)) * kept;
-  uncore_pj_ = (uncore_pj_ + flowed_pj) * kept;
+  uncore_pj_ = (uncore_pj_ + energy(done.fabric, spec_->fabric_pj_per_byte) +
+                energy(done.memory, spec_->memory_pj_per_byte)) *
+               kept;
   if (core_pj_ <= 0) return;
 
   // The voltage falls with the clock, so the cores' power goes with the square of their speed.
   const double left_pj = std::max(spec_->budget_pj - uncore_pj_ / recent_cycles_, 0.0);
-  speed_ = std::clamp(std::sqrt(left_pj * recent_own_cycles_ / core_pj_), kLeastSpeed, 1.0);
+  const double allowed = std::sqrt(left_pj * recent_own_cycles_ / core_pj_);
+  const double followed =
+      (std::min(allowed, kHeadroom) - speed_) * std::min(elapsed / kFollowingCycles, 1.0);
+  speed_ = std::clamp(speed_ + followed, kLeastSpeed, 1.0);
   stretch_ = Stretch(1 / speed_);
 }
 

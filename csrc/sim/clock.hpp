@@ -61,7 +61,6 @@ class Clock {
   uint64_t period_ = 0;
   double drawn_pj_ = 0;                           // in each period
   std::array<double, kPeriods> changes_pj_ = {};  // of that, in the periods to come
-  double traffic_pj_ = 0;                         // booked, and yet to be drawn
   bool is_held_ = false;
   double speed_ = 1;
   Stretch stretch_;

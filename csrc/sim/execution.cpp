@@ -44,6 +44,9 @@ Cost ExecutionUnits::cost(const Work& work, uint32_t waves) const {
     matrix = as_16_bit * cu.simds / (cu.matrix_flops_per_cycle * share);
     energy_pj += as_16_bit * power_.matrix_pj_per_flop;
   }
+  // One wave can issue such a product for the whole compute unit.
+  const bool fills_cu = work.matrix_kind == MatrixKind::kAsync && waves == 1;
+  if (fills_cu) matrix /= cu.simds;
   double lds_bytes = std::max<double>(work.lds_bytes, work.lds_instructions * lanes_ * kWordBytes);
   // Work that is written for no one chip gets the best instruction. The later ones read their
   // operands from LDS as they go, once for a square of four waves.
@@ -81,7 +84,8 @@ Cost ExecutionUnits::cost(const Work& work, uint32_t waves) const {
           duration(alone + latency + spills, 1),
           reads_lds && is_independent,
           duration(own_vector + latency + spills, 1),
-          energy_pj};
+          energy_pj,
+          fills_cu};
 }
 
 Cost ExecutionUnits::assumed_cost(double cycles, double flops) const {

@@ -18,30 +18,32 @@ struct Cost {
   bool is_async = false;  // the wave may go on once the product has begun,
   Time issue = 0;         // and this much has passed
   double energy_pj = 0;
+  bool fills_cu = false;  // its product takes all the compute unit's matrix units
 };
 
 class ExecutionUnits {
  public:
   ExecutionUnits(const MachineSpec& machine, uint32_t lanes_per_wave, Busy& busy);
 
-  Cost cost(const Work& work, uint32_t waves) const;  // of the workgroup
+  Cost cost(const Work& work, uint32_t waves) const;  // that run it together
   // For a program that holds no compute.
   Cost assumed_cost(double cycles, double flops) const;
 
   // Returns when the wave goes on. Different waves can be on different units at once.
   Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time from, Stretch stretch,
                bool is_async) {
-    Simd& units = simds_[cu * machine_.cu.simds + simd];
+    Simd &first = simds_[cu * machine_.cu.simds], &units = (&first)[simd];
     const auto use = [&](Server& unit, Time nominal, double& total, bool waits) {
       if (nominal == 0) return from;
       const Time busy = stretch(nominal), begin = unit.book(from, busy);
       total += static_cast<double>(static_cast<int64_t>(busy));
       return waits ? begin + busy : begin;
     };
-    return std::max({from + stretch(is_async ? cost.issue : cost.alone),
-                     use(units.vector, cost.vector, busy_.vector, true),
-                     use(units.matrix, cost.matrix, busy_.matrix, !is_async),
-                     use(lds_[cu], cost.lds, busy_.lds, !is_async)});
+    return std::max(
+        {from + stretch(is_async ? cost.issue : cost.alone),
+         use(units.vector, cost.vector, busy_.vector, true),
+         use((cost.fills_cu ? first : units).matrix, cost.matrix, busy_.matrix, !is_async),
+         use(lds_[cu], cost.lds, busy_.lds, !is_async)});
   }
 
   Time copy_time(uint32_t bytes) const { return copy_byte_time_ * bytes; }

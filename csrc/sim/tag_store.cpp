@@ -71,12 +71,11 @@ struct TagKernels {
   }
 
   // kPlain is for the commonest batch, which reads whole lines.
-  template <class Ways, bool kStates, bool kPlain>
+  template <class Ways, bool kStates, bool kPlain, bool kHasStates = kStates>
   static void look_up(TagStore& store, Lookup& lookup, const uint32_t* sets) {
     using Word = typename Ways::Word;
     const uint32_t num_ways = Ways(store.spec_.ways, store.heads_.data()).size();
-    const size_t count = lookup.batch->lines.size(),
-                 set_words = num_ways * (kStates || store.has_states_ ? 2 : 1);
+    const size_t count = lookup.batch->lines.size(), set_words = num_ways * (kHasStates ? 2 : 1);
     Word* const words = reinterpret_cast<Word*>(store.memory_.get());
     // Asking for sets ahead lets the host fetch them side by side. Only large caches need it.
     constexpr size_t kAhead = 16;
@@ -157,7 +156,7 @@ struct TagKernels {
       look_up<Ways, kStates, false>(store, lookup, sets.data());
     } else if (kStates && lookup.is_warming && !can_lack_data(store.spec_)) {
       // The states then hold only the numbers of fills that are long over, so they need not move.
-      look_up<Ways, false, true>(store, lookup, sets.data());
+      look_up<Ways, false, true, kStates>(store, lookup, sets.data());
     } else {
       look_up<Ways, kStates, true>(store, lookup, sets.data());
     }

@@ -5,9 +5,6 @@
 namespace numaloc::sim {
 namespace {
 
-// Hardware counts outstanding loads in six bits, so a wait for more waits for this many.
-constexpr uint32_t kMaxOutstandingOps = 63;
-
 void stall_until(Time time, Time& clock, double& stalled) {
   const Time later = std::max(time, clock);
   stalled += static_cast<double>(static_cast<int64_t>(later - clock));
@@ -16,55 +13,13 @@ void stall_until(Time time, Time& clock, double& stalled) {
 
 }  // namespace
 
-TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
-                   Dispatcher& dispatcher, MemorySystem& memory, EventQueue& events, uint32_t seed)
-    : machine_(machine),
-      program_(*dispatch.program),
-      dispatcher_(dispatcher),
-      memory_(memory),
-      events_(events),
-      stalls_(memory.counters().stalls),
-      clock_(memory.clock()),
-      jitter_(machine, seed),
-      load_overlap_(machine.cu.load_overlap),
-      units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
-      record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
-      pipelines_(machine.dies * machine.cus_per_die),
-      launchers_(machine.dies) {
-  uint32_t deepest_wait = 0;
-  for (const uint32_t workgroup : dispatch.order) {
-    uint32_t waves = 0;
-    for (const Stream& stream : program_.streams(workgroup)) {
-      waves += stream.num_waves;
-      for (const Op& op : program_.ops(stream)) {
-        if (op.kind == OpKind::kWait) deepest_wait = std::max(deepest_wait, op.argument);
-      }
-    }
-    waves_per_slot_ = std::max(waves_per_slot_, waves);
-  }
-  for (const Work& work : program_.columns().works)
-    work_costs_.push_back(units_.cost(work, waves_per_slot_));
-  history_length_ = std::bit_ceil(std::min(deepest_wait, kMaxOutstandingOps) + 1);
-  for (const WorkgroupSlot& slot : dispatcher.slots())
-    groups_.push_back({memory.requester(slot.die, slot.cu)});
-  waves_.resize(groups_.size() * waves_per_slot_);
-  data_history_.resize(waves_.size() * history_length_);
-}
-
-void TimedRun::start(Time time, StepTimes* steps) {
-  steps_ = steps;
-  events_.reset(waves_.size(), cycle_of(time));
-  clock_.reset(time);
-  last_retired_ = time;
-  for (uint32_t slot = 0; slot < groups_.size(); ++slot) start_workgroup(slot, time);
-}
-
 __attribute__((flatten)) bool TimedRun::run_until(uint64_t cycle) {
   while (events_.cycle() < cycle) {
     const auto woken = events_.pop();
     if (!woken) return dispatcher_.report(), false;
     clock_.tick(events_.cycle());
-    if (const auto next = events_.likely_next()) prefetch(*next);
+    const uint32_t next = events_.likely_next().value_or(*woken);
+    __builtin_prefetch(&waves_[next]);
     // Waves that are released together share one event.
     for (uint32_t id = *woken; id != kNone; id = next_released_) {
       Wave& wave = waves_[id];
@@ -75,85 +30,9 @@ __attribute__((flatten)) bool TimedRun::run_until(uint64_t cycle) {
       }
       resume(id);
     }
+    Cursor::prefetch(waves_[next].cursor.position(), 2);
   }
   return true;
-}
-
-void TimedRun::restart(std::span<const Restart> restarts) {
-  const Time time = now();
-  while (events_.pop()) continue;
-  events_.reset(waves_.size(), cycle_of(time));
-  for (Pipeline& pipeline : pipelines_) pipeline = {pipeline.free_at};
-  for (uint32_t slot = 0; slot < groups_.size(); ++slot) {
-    groups_[slot] = {groups_[slot].requester};
-    steps_->place(slot, {}, time);
-  }
-  for (const auto& [slot, step, delay] : restarts) {
-    if (step.is_past_end()) {
-      const uint32_t id = slot * waves_per_slot_;
-      waves_[id].group = slot;
-      waves_[id].time = time + delay;
-      waves_[id].state = State::kRetiring;
-      wake(id);
-      continue;
-    }
-    steps_->place(slot, step, time + delay);
-    groups_[slot].workgroup = step.workgroup();
-    set_pace(groups_[slot], step.loop_position());
-    // The loads that the slot had in flight stand in for those that the skip would have left.
-    add_waves(slot, program_.streams(step.workgroup())[0], step.cursor(), time + delay);
-  }
-}
-
-__attribute__((noinline)) void TimedRun::start_workgroup(uint32_t slot, Time now) {
-  Group& group = groups_[slot];
-  const auto workgroup = dispatcher_.next_workgroup(group.requester.die);
-  if (!workgroup) return;
-  const Time start =
-      launchers_[group.requester.die].book(now, from_cycles(machine_.workgroup_start_cycles)) +
-      clock_.stretch()(from_cycles(machine_.workgroup_setup_cycles));
-  group.workgroup = *workgroup;
-  set_pace(group, 0);
-  if (steps_) steps_->begin_workgroup(slot, *workgroup, now);
-  for (const Stream& stream : program_.streams(*workgroup)) {
-    add_waves(slot, stream, Cursor(program_.ops(stream)), start);
-  }
-  for (uint32_t id = slot * waves_per_slot_, left = group.live_waves; left != 0; ++id, --left) {
-    waves_[id].data_at = 0;
-    std::fill_n(&data_history(id, 0), history_length_, 0);
-  }
-}
-
-void TimedRun::add_waves(uint32_t slot, const Stream& stream, const Cursor& cursor, Time time) {
-  Group& group = groups_[slot];
-  const uint32_t first_wave_slot = dispatcher_.slots()[slot].rank * waves_per_slot_;
-  if (group.live_waves == 0) group.first_op = program_.ops(stream).data();
-  for (uint32_t i = 0; i < stream.num_waves; ++i, ++group.live_waves) {
-    const uint32_t id = slot * waves_per_slot_ + group.live_waves;
-    Wave& wave = waves_[id];
-    wave.cursor = cursor;
-    wave.group = slot;
-    wave.time = wave.computes_from = time;
-    wave.unpaid_records = 0;
-    wave.next_waiting = kNone;
-    wave.index_in_stream = static_cast<uint8_t>(i);
-    wave.simd = static_cast<uint8_t>((first_wave_slot + group.live_waves) % machine_.cu.simds);
-    wave.state = State::kRunning;
-    wake(id);
-  }
-}
-
-void TimedRun::set_pace(Group& group, size_t loop_position) {
-  group.pace = Stretch(1 + jitter_.slowness(group.workgroup, loop_position));
-}
-
-__attribute__((noinline)) void TimedRun::retire(uint32_t id) {
-  const uint32_t slot = waves_[id].group;
-  const Time time = waves_[id].time;
-  last_retired_ = std::max(last_retired_, time);
-  dispatcher_.finish_workgroup();
-  if (steps_) steps_->end_workgroup(slot, time);
-  start_workgroup(slot, time);
 }
 
 void TimedRun::pass_loop_edge(uint32_t id) {
@@ -166,8 +45,6 @@ void TimedRun::pass_loop_edge(uint32_t id) {
   }
   if (steps_) steps_->end_step(wave.group, wave.time, std::exchange(group.waited, false));
 }
-
-void TimedRun::prefetch(uint32_t id) const { __builtin_prefetch(&waves_[id]); }
 
 void TimedRun::resume(uint32_t id) {
   dispatcher_.poll(1);

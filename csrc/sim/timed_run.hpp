@@ -38,6 +38,8 @@ class TimedRun {
 
  private:
   static constexpr uint32_t kNone = UINT32_MAX;
+  // Hardware counts outstanding loads in six bits, so a wait for more waits for this many.
+  static constexpr uint32_t kMaxOutstandingOps = 63;
 
   enum class State : uint8_t { kRunning, kReleased, kIssuing, kRetiring };
 
@@ -82,7 +84,6 @@ class TimedRun {
   void retire(uint32_t id);
   void pass_loop_edge(uint32_t id);
   bool is_first(uint32_t id) const { return id == waves_[id].group * waves_per_slot_; }
-  void prefetch(uint32_t id) const;
   void resume(uint32_t id);
   // These return false if the wave has to stop for now.
   bool catch_up(uint32_t id);

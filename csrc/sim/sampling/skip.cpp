@@ -7,6 +7,8 @@ namespace {
 
 // Those that remain then run faster, which has to be measured.
 constexpr double kEmptiedSlots = 0.2;
+// A wait in one step of this many makes up for a workgroup's jitter.
+constexpr double kHoldingPower = 48;
 constexpr size_t kMaxStrides = 1 << 19;  // bounds the memory
 
 // Drops the steps that begin at or after `end`. Returns the number of workgroups that go with them.
@@ -41,7 +43,7 @@ Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatc
       if (!estimate) return void(skip.ticks = std::min(skip.ticks, time - lead));
       // Where memory sets the pace, it also holds workgroups that share data together.
       const double slowness = jitter.slowness(step.workgroup(), step.loop_position()) *
-                              std::pow(estimate->paced_by_compute, 4);
+                              std::pow(estimate->paced_by_compute, kHoldingPower);
       const double each = estimate->ticks * (1 + slowness);
       time = std::max(time, -each);  // a step that is overdue ends now
       time = skip.strides[slot].emplace_back(Stride{step, step.alike(), time, each}).end();

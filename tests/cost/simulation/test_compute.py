@@ -55,6 +55,7 @@ PRODUCT, VECTOR = {"matrix_flops": 512_000}, {"vector": 100}
         ({"cu.overlap": 1}, PRODUCT | VECTOR | {"serial": True}, 1400),
         ({}, PRODUCT | VECTOR | {"serial": True, "waves": 8}, 2000),
         ({"cu.serial_blocking": 1}, PRODUCT | VECTOR | {"serial": True, "waves": 8}, 2800),
+        ({}, PRODUCT | {"matrix_kind": "async", "waves": 1}, 250),
         # The product runs on behind the barrier.
         (
             {"cu.overlap": 1, "cu.barrier_cycles": 300},

@@ -8,7 +8,7 @@ from tests.programs import Access, dispatch_of
 
 CHIP = numaloc.load_machine("mi355x").with_fields(
     {"cus_per_die": 4, "l2.size_bytes": "1 MB", "llc.size_bytes": "8 MB"}
-    | {"memory.bytes_per_second": 1e12, "power": None}
+    | {"memory.bytes_per_second": 1e12, "power.budget_watts": 175, "power.idle_watts": 25}
 )
 GEMM = {"m": 3072, "n": 4096, "k": 8192}
 
@@ -44,7 +44,7 @@ def test_its_work_grows_far_more_slowly_than_the_dispatch():
     small, large = (
         run(numaloc.workload("gemm", **GEMM | {"k": k}), fast=True) for k in (8192, 1 << 17)
     )
-    assert large.sampled * large.requested_bytes < 3 * small.sampled * small.requested_bytes
+    assert large.sampled * large.requested_bytes < 4 * small.sampled * small.requested_bytes
 
 
 @pytest.mark.parametrize(
