@@ -30,7 +30,6 @@ Vector = NDArray[np.float64]
 # A derivative is taken over this share of a constant's range, and a step moves it three at most.
 _PROBE = 0.1
 _PULL_TO_MIDDLE = 0.02  # settles a constant that the rows leave open
-_SMALL_ERROR = 0.03  # below it an error counts by its square
 _RANKING = "ranking"
 _WEIGHTS = {GAIN: 3, _RANKING: 3}
 _RANKED_SHAPES, _RANKED_REQUESTS, _GOOD_TIMES = 8, (1.5e6, 1.2e7), 1.3
@@ -46,6 +45,7 @@ class Stage(NamedTuple):
     tables: Mapping[str, tuple[int, float]]
     relatives: tuple[str, ...] = ()
     ranked: str | None = None
+    small_error: float = 0.03  # below it, an error counts by its square
 
 
 _SHARE = (0.05, 1.0)
@@ -86,7 +86,7 @@ STAGES = {
     # sets the common level last, on all of them.
     "mi355x-level": Stage(
         "mi355x",
-        {"power.matrix_pj_per_flop": (0.7, 1.1)},
+        {"power.matrix_pj_per_flop": (0.3, 1.3)},
         {
             "mi355x_gemm_shapes": (6, 100),
             "mi355x_gemm_order": (1, 200),
@@ -94,6 +94,7 @@ STAGES = {
             "mi355x_gemm_persistent_order": (6, 20),
             "mi355x_gemm_padding": (2, 10),
         },
+        small_error=0.3,
     ),
     "mi300x-memory": Stage(
         "mi300x",
@@ -224,14 +225,16 @@ def _errors(
     return np.array([error for error, _ in found]), [group for _, group in found]
 
 
-def _best_shares(shares: Vector, errors: Vector, slopes: Vector, weights: Vector) -> Vector:
+def _best_shares(
+    shares: Vector, errors: Vector, slopes: Vector, weights: Vector, small: float
+) -> Vector:
     """The least weighted error of the linear model, by reweighting and coordinate descent."""
     low, high = np.maximum(shares - 3 * _PROBE, 0), np.minimum(shares + 3 * _PROBE, 1)
     best = shares.copy()
     for _ in range(500):
         for at, slope in enumerate(slopes):
             left = errors + (best - shares) @ slopes
-            weighted = weights / np.hypot(left, _SMALL_ERROR) * slope
+            weighted = weights / np.hypot(left, small) * slope
             gradient = weighted @ left + _PULL_TO_MIDDLE * (best[at] - 0.5)
             moved = best[at] - gradient / (weighted @ slope + _PULL_TO_MIDDLE)
             best[at] = np.clip(moved, low[at], high[at])
@@ -247,7 +250,7 @@ def _report(errors: Vector, groups: Sequence[str]) -> None:
 def fit(stage: Stage, rounds: int) -> dict[str, float]:
     """From the preset's present values. Each round takes two steps on one set of derivatives."""
     errors_at = partial(_errors, stage, _rows(stage), _contests(stage))
-    machine = load_machine(stage.preset)
+    machine, small = load_machine(stage.preset), stage.small_error
     shares = np.array(
         [
             np.clip((attrgetter(name)(machine) - low) / (high - low), 0, 1)
@@ -262,9 +265,9 @@ def fit(stage: Stage, rounds: int) -> dict[str, float]:
         probes = np.diag(np.where(shares < 0.5, _PROBE, -_PROBE))
         slopes = np.array([(errors_at(shares + p)[0] - errors) / p.sum() for p in probes])
         for _ in range(2):
-            tried = _best_shares(shares, errors, slopes, weights)
+            tried = _best_shares(shares, errors, slopes, weights, small)
             found = errors_at(tried)[0]
-            if weights @ abs(found) >= weights @ abs(errors):
+            if weights @ np.hypot(found, small) >= weights @ np.hypot(errors, small):
                 break
             shares, errors = tried, found
         print(_fields(stage, shares))

@@ -6,7 +6,7 @@ namespace numaloc::sim {
 
 Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                        Progress& progress)
-    : progress_(progress), queues_(machine.dies) {
+    : progress_(progress), queues_(machine.dies), turns_(dispatch.dies.size()) {
   if (dispatch.dies.size() != dispatch.program->num_workgroups()) {
     throw InputError("the schedule was made for a dispatch with another number of workgroups");
   }
@@ -16,6 +16,8 @@ Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& disp
       throw InputError("the schedule names a workgroup or a die that does not exist");
     }
     std::vector<uint32_t>& queue = queues_[dispatch.dies[workgroup]].workgroups;
+    turns_[workgroup] =
+        static_cast<uint32_t>(queue.size()) * machine.dies + dispatch.dies[workgroup];
     queue.push_back(workgroup);
     longest = std::max(longest, queue.size());
   }

@@ -23,6 +23,10 @@ class Dispatcher {
   // gives all its compute units one workgroup before any has two.
   const std::vector<WorkgroupSlot>& slots() const { return slots_; }
 
+  // By workgroup: its turn on its die times the dies, plus that die. A kernel that remaps its ids
+  // has the same turns as a schedule that does so for it.
+  std::span<const uint32_t> turns() const { return turns_; }
+
   // The workgroup that a die starts after `others` more.
   std::optional<uint32_t> upcoming(uint32_t die, size_t others) const {
     const Queue& queue = queues_[die];
@@ -55,6 +59,7 @@ class Dispatcher {
 
   Progress& progress_;
   std::vector<Queue> queues_;
+  std::vector<uint32_t> turns_;
   std::vector<WorkgroupSlot> slots_;
   size_t unreported_ = 0, work_since_report_ = 0;
 };

@@ -1,6 +1,8 @@
 // No two workgroups compute at quite the same pace, so those that share data drift apart.
 #pragma once
 
+#include <span>
+
 #include "sim/machine.hpp"
 #include "sim/time.hpp"
 
@@ -8,13 +10,13 @@ namespace numaloc::sim {
 
 class Jitter {
  public:
-  Jitter(const MachineSpec& machine, uint32_t seed)
-      : deviation_(machine.loop_jitter), seed_(mix(seed)) {}
+  Jitter(const MachineSpec& machine, std::span<const uint32_t> turns, uint32_t seed)
+      : turns_(turns), deviation_(machine.loop_jitter), seed_(mix(seed)) {}
 
   // The share by which a workgroup is slow in the loop whose body starts at op `position`. It
-  // depends on nothing else, so a run repeats exactly.
+  // depends on nothing else but the workgroup's turn, so a run repeats exactly.
   double slowness(uint32_t workgroup, size_t position) const {
-    return deviation_ * normal(seed_ + (uint64_t{workgroup} << 32) + position);
+    return deviation_ * normal(seed_ + (uint64_t{turns_[workgroup]} << 32) + position);
   }
 
  private:
@@ -32,6 +34,7 @@ class Jitter {
     return (static_cast<double>(sum) / 0xffff - 2) * std::sqrt(3.0);
   }
 
+  std::span<const uint32_t> turns_;
   double deviation_;
   uint64_t seed_;
 };

@@ -12,7 +12,7 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
       events_(events),
       stalls_(memory.counters().stalls),
       clock_(memory.clock()),
-      jitter_(machine, seed),
+      jitter_(machine, dispatcher.turns(), seed),
       load_overlap_(machine.cu.load_overlap),
       units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
       record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
