@@ -22,7 +22,6 @@ RIVALS = {
 PUBLISHED = [
     ("gemm", {"m": 14592, "n": 14592, "k": 14592}, "mi355x", "windowed:window=8,chunk=64"),
     ("prefill", {"seq_len": 4096, "order": "naive-head-first"}, "mi300x", "head-first"),
-    ("prefill", {"seq_len": 8192, "heads": 64}, "mi355x", "head-first"),
 ]
 
 

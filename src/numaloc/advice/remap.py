@@ -30,6 +30,8 @@ _HEAVY_SHARE = 0.25
 _TIE = 0.01
 # Among candidates this close in time the traffic decides, and if that is close too, plainness.
 _CLOSE, _CLOSE_TRAFFIC = 0.005, 0.15
+# Runs that skip cannot rank times that are closer than this.
+_CLOSE_SAMPLED = 0.02
 # One draw can be this unlucky, so a candidate that loses less goes on to the others.
 _UNLUCKY = 0.05
 # A remap that saves no time must save this much traffic to be worth its lines.
@@ -132,6 +134,7 @@ def find_remaps(
         _leader(
             outcome(first.baseline, group),
             {each: outcome(trial, group) for each, trial in zip(tried, trials, strict=False)},
+            _CLOSE_SAMPLED if first.baseline.is_sampled else _CLOSE,
         )
         or kept
         for group, (kept, tried) in zip(groups, ranked, strict=True)
@@ -173,7 +176,7 @@ def _candidates(
     return kept, list(map(kept.with_remap, remaps))
 
 
-def _leader(before: Effort, tried: dict[Choice, Effort]) -> Choice | None:
+def _leader(before: Effort, tried: dict[Choice, Effort], close: float) -> Choice | None:
     hopeful = {
         choice: after
         for choice, after in tried.items()
@@ -182,7 +185,7 @@ def _leader(before: Effort, tried: dict[Choice, Effort]) -> Choice | None:
     }
     least = min((each.time for each in hopeful.values()), default=0)
     fastest = {
-        key: each.traffic for key, each in hopeful.items() if each.time <= least * (1 + _CLOSE)
+        key: each.traffic for key, each in hopeful.items() if each.time <= least * (1 + close)
     }
     most = min(fastest.values(), default=0) * (1 + _CLOSE_TRAFFIC)
     leanest = (choice for choice, traffic in fastest.items() if traffic <= most)
