@@ -1,6 +1,6 @@
 """Whole models against published tokens a second: `python -m validation.end_to_end`.
 
-None of these figures was used to fit anything. A run that was compiled is compared with the
+No constant was fitted to these figures. A run that was compiled is compared with the
 estimate for fused chains, and an eager one with the plain total.
 """
 
@@ -48,7 +48,15 @@ MEASUREMENTS = (
     Measurement("gpt-fast", "Llama-2-7B", "a100-80gb", 104.9, compiled=True),
     Measurement("gpt-fast", "Llama-3-8B", "a100-80gb", 93.89, compiled=True),
     # github.com/pytorch/ao at 002ba19, torchao/quantization/README.md.
-    Measurement("torchao", "Llama-3-8B", "h100", 126.90, compiled=True),
+    Measurement(
+        "torchao",
+        "Llama-3-8B",
+        "h100",
+        126.90,
+        compiled=True,
+        miss="that run moved 1.9 TB/s, 57% of an H100 SXM's peak, where the A100 runs reach 69%; "
+        "its source does not say which H100 it had",
+    ),
     # github.com/pytorch/ao at 054717e, torchao/_models/llama/benchmark_results.txt.
     Measurement(
         "torchao",
