@@ -59,7 +59,7 @@ def _rows(arguments: argparse.Namespace) -> list[Row]:
     names = arguments.tables or (_QUICK if arguments.quick else [*CITED])
     if not (arguments.tables or arguments.quick):
         if measurements_folder():
-            names = [*_QUICK, *TABLES]
+            names = [*_QUICK, "cited_attention", *TABLES]
         else:
             print("NUMALOC_MEASUREMENTS is not set, so only the cited figures are checked.")
     rows = sample(

@@ -8,7 +8,7 @@ from pathlib import Path
 from numaloc.errors import InputError, unknown_name
 from validation.rows import Row
 from validation.tables import TABLES, measurements_folder, read_table
-from validation.tables.cited import CITED
+from validation.tables.cited import CITED, NEVER_FITTED
 
 PER_TABLE = 20
 MAX_REQUESTS = 1.2e8
@@ -34,7 +34,9 @@ def sample(
     chosen: list[Row] = []
     for name in tables:
         if name in CITED:
-            rows = tuple(replace(row, table=name, fitted=True) for row in CITED[name]())
+            rows = tuple(
+                replace(row, table=name, fitted=name not in NEVER_FITTED) for row in CITED[name]()
+            )
         elif name not in TABLES:
             raise unknown_name("table", name, [*CITED, *TABLES])
         elif folder is None or not folder.is_dir():

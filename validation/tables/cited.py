@@ -1,6 +1,6 @@
 """A few published figures that need no table, so that a fresh clone has something to check.
 
-docs/validation.md gives their sources. The presets were set or fitted with them.
+docs/validation.md gives their sources. All but the attention served to set or fit the presets.
 """
 
 from collections.abc import Iterator
@@ -105,6 +105,22 @@ def cited_gemm_order() -> Iterator[Row]:
         yield amd_gemm.mi355x_gemm_order(line | measured | {"window": window, "chunk": chunk})
 
 
+def cited_attention() -> Iterator[Row]:
+    """The source gives ranges of hit rates, and these are their middles."""
+    shape = {"heads": 128, "seq_len": 128 * KIB, "tile_n": 64, "kv_layout": "head-major"}
+    rates = {"swizzled-head-first": 0.93, "naive-head-first": 0.5, "block-first": 0.01}
+    for order, rate in rates.items():
+        runs, measured = (
+            whole(partial(workload, "prefill", order=order, **shape)),
+            {"l2_hit_rate": rate},
+        )
+        yield Row(
+            order, "mi300x", order, runs, measured, 1e8, Timer.PROFILER, Caches.EMPTY, 0, fast=True
+        )
+
+
+NEVER_FITTED = (cited_attention.__name__,)
 CITED = {
-    each.__name__: each for each in (cited_latency, cited_streaming, cited_gemm, cited_gemm_order)
+    each.__name__: each
+    for each in (cited_latency, cited_streaming, cited_gemm, cited_gemm_order, cited_attention)
 }
