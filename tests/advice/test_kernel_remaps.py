@@ -205,3 +205,32 @@ def test_random_expressions_agree_with_tritons_interpreter(tmp_path):
             assert found[:, 0].tolist() == ids, bodies[index]
             assert numaloc.check_remap(spec, size).one_to_one == is_one_to_one
     assert verdicts == {True, False}
+
+
+def forgiving_table(pid, n):
+    try:
+        return [0, 0][pid]
+    except Exception:
+        return pid
+
+
+def forgiving_branch(pid, n):
+    try:
+        return 0 if pid == 1 else pid
+    except Exception:
+        return pid
+
+
+@pytest.mark.parametrize(
+    "remap",
+    [
+        lambda pid, n: {1: 0}.get(pid, pid),
+        lambda pid, n: 0 if pid in {1, 2} else pid,
+        lambda pid, n: pid // 2 if isinstance(pid, int) else pid,
+        forgiving_table,
+        forgiving_branch,
+    ],
+)
+def test_a_remap_that_needs_a_real_number_is_given_one(remap):
+    fault = numaloc.check_remap(remap, 16).counterexample
+    assert (fault.pids, fault.repeated) == ((0, 1), 0)

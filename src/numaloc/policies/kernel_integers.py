@@ -49,8 +49,13 @@ class Int32(_Integer, int):
         return Int32(_wrapped(result)) if -_HALF <= other < _HALF else result
 
 
-class _DivergedError(Exception):
+# Neither is an Exception, which the remap itself might catch.
+class _Diverged(BaseException):
     """Some ids take a branch, and others do not."""
+
+
+class _NeedsOneId(BaseException):
+    """The remap looks an id up in a table."""
 
 
 class _Ids(_Integer):
@@ -64,8 +69,13 @@ class _Ids(_Integer):
     def __bool__(self) -> bool:
         taken = self.values != 0
         if taken.any() != taken.all():
-            raise _DivergedError(taken)
+            raise _Diverged(taken)
         return bool(taken[0])
+
+    def __index__(self) -> int:
+        raise _NeedsOneId
+
+    __hash__ = __index__
 
     def _apply(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         values = other.values if isinstance(other, _Ids) else np.int32(operator.index(other))
@@ -99,10 +109,14 @@ def at_once(function: Callable[[Any], Any], ids: NDArray[np.int64]) -> NDArray[n
             found = np.empty((len(ids), len(results)), np.int64) if found is None else found
             for column, each in zip(found.T, results, strict=True):
                 column[rows] = each.values if isinstance(each, _Ids) else operator.index(each)
-        except _DivergedError as diverged:
+            # A remap may tell the many ids from a number in ways that raise nothing.
+            alone = function(Int32(ids[rows[-1]]))
+            if np.any(found[rows[-1]] != alone):
+                return None
+        except _Diverged as diverged:
             (taken,) = diverged.args
             pending += [rows[taken], rows[~taken]]
-        except (Exception, SystemExit):
+        except (Exception, SystemExit, _NeedsOneId):
             return None
         if not pending:
             return found
