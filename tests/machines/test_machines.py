@@ -83,6 +83,21 @@ def test_a_file_that_knows_none_of_a_presets_later_fields_still_runs(preset, tex
     assert 1e-6 < numaloc.simulate(trace, machine, ideal=False).total.seconds < 1e-2
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("dies = 1\npartitions = 1", ["750 W", "1.49 TB/s"]),
+        ("dies = 16", ["750 W"]),
+        ("dies = 1\npartitions = 1\npower = false\nfabric = false", []),
+    ],
+)
+def test_a_resized_preset_names_the_limits_that_it_inherits(text, named, tmp_path):
+    trace = numaloc.workload("elementwise", n=4096)
+    machine = saved(tmp_path, f'extends = "mi300x"\n{text}')
+    notes = " ".join(numaloc.simulate(trace, machine).assumptions)
+    assert re.findall(r"[\d.]+ (?:W|TB/s)", notes) == named
+
+
 def test_a_file_extends_its_neighbour_and_drops_a_table(tmp_path):
     saved(tmp_path, OWN, "base.toml")
     machine = load_machine(saved(tmp_path, 'extends = "base.toml"\nllc = false'))

@@ -1,5 +1,6 @@
 """How to simulate, and what a result then takes for granted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from numaloc.errors import InputError
@@ -49,7 +50,7 @@ class SimulationOptions:
 
 def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> tuple[str, ...]:
     """Sentences to print beside a result."""
-    notes = [provenance(machine)]
+    notes = [provenance(machine), *(_inherited_limits(machine) if options.is_timed else ())]
     if any(dispatch.origin == "modelled" for dispatch in trace.dispatches):
         notes.append(
             "PyTorch's operators are modelled: their tensors are real, but their tiles and order "
@@ -100,6 +101,24 @@ def _trust(machine: Machine) -> str:
     if machine.time_error is None:
         return f"{checked}; its times are unchecked."
     return f"{checked}; its mean error in time was {machine.time_error:.0%}."
+
+
+def _inherited_limits(machine: Machine) -> Iterator[str]:
+    """A file that resizes a preset keeps these unless it names them, and they can undo it."""
+    if machine.checked_against:
+        return
+    if machine.power:
+        yield (
+            f"A power budget of {machine.power.budget_watts:g} W can lower the clock, and does not "
+            "grow with the compute units; set power.budget_watts, or power = false."
+        )
+    if machine.fabric and machine.l2.side == "requester":
+        ports = machine.dies * machine.fabric.die_bytes_per_second
+        if ports < machine.memory.bytes_per_second * machine.memory.efficiency:
+            yield (
+                f"The dies together can fetch only {ports / 1e12:.3g} TB/s, which is less than the "
+                "memory gives; set fabric.die_bytes_per_second, or fabric = false."
+            )
 
 
 def _assumed_compute(dispatches: list[Dispatch], options: SimulationOptions) -> str:
