@@ -21,7 +21,7 @@ def test_the_machine_follows_the_target(call):
 
 def test_each_side_of_a_comparison_has_its_own_machine():
     result = numaloc.compare(compiled_for("gfx950"), compiled_for("sm_80"))
-    assert (result.a.machine, result.b.machine) == ("mi355x", "a100")
+    assert (result.a.machine, result.b.machine) == ("mi355x", "a100-80gb")
 
 
 def test_each_default_preset_has_the_architecture_that_it_is_chosen_for():

@@ -12,7 +12,7 @@ DEFAULT_MACHINE = "mi300x"
 PRESET_OF_TARGET = {
     "gfx942": "mi300x",
     "gfx950": "mi355x",
-    "sm_80": "a100",
+    "sm_80": "a100-80gb",
     "sm_90": "h100",
     "sm_100": "b200",
 }

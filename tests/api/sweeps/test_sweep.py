@@ -72,7 +72,7 @@ def test_with_no_machine_each_source_runs_on_the_preset_of_its_target(tmp_path):
     grid = {"parameters": {"n": 64}, "fields": {"l2.size_bytes": "1MB"}}
     for resumed in (0, 2):
         result = numaloc.sweep([tmp_path / "a", ADD], checkpoint=tmp_path / "points", **grid)
-        assert [row.machine for row in result.rows] == ["a100", "mi300x"]
+        assert [row.machine for row in result.rows] == ["a100-80gb", "mi300x"]
         assert (result.resumed, result.rows[0].fields) == (resumed, {"l2.size_bytes": 1 << 20})
     assert "compiled for sm_80" in numaloc.sweep(tmp_path / "a", "mi300x").warnings[0]
 
