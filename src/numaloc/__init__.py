@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from numaloc.trace.builder import TraceBuilder
     from numaloc.trace.model import Dispatch, Operand, Trace
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import numaloc` costs next to nothing.
 _EXPORTS = {

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from numaloc.api.gate import Condition
 from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.capacity import Capacity, fit, joint_working_set
@@ -48,8 +49,6 @@ class Analysis(Result):
 
     def failures(self, condition: str) -> list[str]:
         """A sentence for each dispatch that meets a condition such as `"slowdown>1.3"`."""
-        from numaloc.api.gate import Condition
-
         return Condition.parse(condition).failures(self.dispatches)
 
     def _describe(self) -> Report:

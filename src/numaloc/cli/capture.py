@@ -7,6 +7,7 @@ from numaloc.api.capture import capture_script
 from numaloc.api.listing import list_dispatches
 from numaloc.cli import options
 from numaloc.cli.destinations import Output
+from numaloc.cli.html_option import SaveHtml, html_option
 from numaloc.cli.output import show, warn
 from numaloc.cli.scripts import compute_option, running_script, script_arguments
 from numaloc.errors import InputError
@@ -43,10 +44,16 @@ from numaloc.sources.triton.options import CaptureOptions
 @click.option(
     "--torch-ops", is_flag=True, help="Also record PyTorch's own operators, by models of them."
 )
+@html_option
 @options.json_option
 @script_arguments
 def command(
-    output: str | None, as_json: bool, script: str, arguments: tuple[str, ...], **given: Any
+    output: str | None,
+    save_html: SaveHtml,
+    as_json: bool,
+    script: str,
+    arguments: tuple[str, ...],
+    **given: Any,
 ) -> None:
     """Trace the Triton kernels that a script launches, with no GPU.
 
@@ -59,6 +66,8 @@ def command(
         trace, failure = capture_script(script, arguments, asked, alerts)
     trace = replace(trace, warnings=alerts.unsaid(trace.warnings))
     warn(save(trace, output))
-    show(list_dispatches(trace), as_json)
+    listing = list_dispatches(trace)
+    save_html(listing)
+    show(listing, as_json)
     if failure is not None:
         raise failure

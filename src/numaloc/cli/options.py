@@ -126,7 +126,13 @@ compute_options = _together(
 )
 simulation_options = _together(
     sampling_options,
-    click.option("--no-ideal", "ideal", flag_value=False, default=True, help="Skip the ideal run."),
+    click.option(
+        "--no-ideal",
+        "ideal",
+        flag_value=False,
+        default=True,
+        help="Skip the ideal and unified runs.",
+    ),
     compute_options,
 )
 chunk_options = _together(
