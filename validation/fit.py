@@ -1,8 +1,8 @@
 """Fits the presets' constants that no data sheet or microbenchmark gives: python -m validation.fit
 
 Each constant holds for a whole machine, and only rows of the fitted half are seen. A stage moves
-a few constants to lessen the errors on a sample of the tables that feel them. Its runs are --fast,
-and each round of it is a Gauss-Newton step on absolute errors, with every table weighing the same.
+a few constants to lessen the errors on a sample of the tables that feel them. Its long runs are
+--fast. Each round takes the errors as linear in the constants, and every table weighs the same.
 """
 
 import argparse
@@ -10,8 +10,10 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,18 +29,19 @@ from validation.scores import GAIN, points_of
 
 Vector = NDArray[np.float64]
 
-# A derivative is taken over this share of a constant's range, and a step moves it three at most.
+# A derivative is taken over this share of a constant's range, and a step moves it two at most.
 _PROBE = 0.1
 _PULL_TO_MIDDLE = 0.02  # settles a constant that the rows leave open
-_RANKING = "ranking"
-_WEIGHTS = {GAIN: 3, _RANKING: 3}
-_RANKED_SHAPES, _RANKED_REQUESTS, _GOOD_TIMES = 8, (1.5e6, 1.2e7), 1.3
+_WEIGHTS = {GAIN: 3}
+_RANKING, _CHOICE_WEIGHT = "ranked", 10
+_TOO_CLOSE = 0.02  # configurations this near in time are about as likely to be chosen
+_RANKED_SHAPES, _RANKED_REQUESTS, _GOOD_TIMES = 40, 4e6, 1.2
 
 
 class Stage(NamedTuple):
     """`constants` have a plausible range each. `tables` have the rows to draw, and their largest
     size in millions of lines. Rows of the `relatives` count too, as they inherit the constants.
-    On some shapes of the table `ranked`, the differences between good configurations count."""
+    On some shapes of the table `ranked`, so does what the first choice of configuration loses."""
 
     preset: str
     constants: Mapping[str, tuple[float, float]]
@@ -46,6 +49,8 @@ class Stage(NamedTuple):
     relatives: tuple[str, ...] = ()
     ranked: str | None = None
     small_error: float = 0.03  # below it, an error counts by its square
+    quantities: tuple[str, ...] = ("seconds", GAIN)
+    exact_requests: float = 6e6  # longer runs are --fast
 
 
 _SHARE = (0.05, 1.0)
@@ -54,6 +59,9 @@ _LOOP = {"cu.barrier_cycles": (0, 160), "cu.overlap": _SHARE, "cu.load_overlap":
 _NVIDIA_LOOP = _LOOP | {
     "cu.vector_lanes_per_cycle": (10, 32),
     "cu.barrier_lds_cycles": (0, 10),
+    "cu.line_lds_cycles": (0, 2),
+    "l1.write_speed": (0.1, 1),
+    "power.burst_joules": (0, 0.1),
     "memory.partial_line_cost": (0, 1),
     "launch_cycles": (1000, 5000),
 }
@@ -86,13 +94,19 @@ STAGES = {
     # sets the common level last, on all of them.
     "mi355x-level": Stage(
         "mi355x",
-        {"power.matrix_pj_per_flop": (0.3, 1.3)},
         {
-            "mi355x_gemm_shapes": (6, 100),
-            "mi355x_gemm_order": (1, 200),
+            "power.matrix_pj_per_flop": (0.3, 1.3),
+            "power.lds_pj_per_byte": (0.5, 12),
+            "power.burst_joules": (0, 0.2),
+        },
+        {
+            "mi355x_gemm_shapes": (12, 100),
+            "mi355x_gemm_order": (4, 500),
+            "mi355x_attention_order": (4, 500),
             "mi355x_gemm_group_m": (11, 20),
             "mi355x_gemm_persistent_order": (6, 20),
             "mi355x_gemm_padding": (2, 10),
+            "mi355x_gemm_aiter": (24, 4),
         },
         small_error=0.3,
     ),
@@ -122,12 +136,19 @@ STAGES = {
     "h100-memory": Stage(
         "h100", _LATENCIES, {"stream_by_occupancy": (14, 1.2), "nvidia_liger": (8, 3)}, ("gh200",)
     ),
+    "h100-age": Stage(
+        "h100",
+        {"cu.age_bias": (0, 0.9)},
+        {"h100_moe_group_m": (20, 50)},
+        quantities=("dram_read_bytes",),
+        exact_requests=math.inf,
+    ),
     "h100": Stage(
         "h100",
         _NVIDIA_LOOP
         | _ATTENTION
         | {
-            "l2.bytes_per_cycle": (1800, 3200),
+            "l2.bytes_per_cycle": (2400, 4224),
             "memory.write_speed": (0.6, 1.05),
             "power.matrix_pj_per_flop": (0.5, 1.3),
         },
@@ -136,7 +157,7 @@ STAGES = {
             "h100_gemm_configs:workload": (16, 30),
             "nvidia_moe": (12, 30),
             "nvidia_liger": (8, 3),
-            "h100_moe_group_m": (4, 40),
+            "h100_moe_group_m": (6, 50),
             "attention_vllm": (8, 8),
         },
         ranked="h100_gemm_configs",
@@ -146,6 +167,7 @@ STAGES = {
         _NVIDIA_LOOP
         | {
             "l2.bytes_per_cycle": (1300, 2560),
+            "l2.write_speed": (0.3, 1),
             "memory.efficiency": (0.8, 0.96),
             "memory.write_speed": (0.6, 1.05),
             "memory.loaded_cycles": (0, 1200),
@@ -158,6 +180,7 @@ STAGES = {
             "nvidia_liger": (12, 3),
         },
         ("a100-80gb",),
+        ranked="a100_gemm_configs",
     ),
     "b200": Stage(
         "b200",
@@ -188,7 +211,7 @@ def _contests(stage: Stage) -> list[list[Row]]:
     contests = []
     for rows in shapes.values():
         best = min(rows, key=lambda row: row.measured["seconds"])
-        if _RANKED_REQUESTS[0] < best.requests < _RANKED_REQUESTS[1]:
+        if best.requests < _RANKED_REQUESTS:
             limit = _GOOD_TIMES * best.measured["seconds"]
             contests.append([row for row in rows if row.measured["seconds"] < limit])
     return random.Random(0).sample(contests, min(len(contests), _RANKED_SHAPES))
@@ -203,75 +226,88 @@ def _fields(stage: Stage, shares: Vector) -> dict[str, float]:
     return fields
 
 
-def _errors(
-    stage: Stage, rows: Sequence[Row], contests: Sequence[Sequence[Row]], shares: Vector
-) -> tuple[Vector, list[str]]:
-    """The errors of times, gains and rankings, and the group of each."""
-    fields = _fields(stage, shares)
-
-    def errors_of(rows: Sequence[Row]) -> Iterator[tuple[float, str]]:
-        runs = [predict(r, load_machine(r.machine).with_fields(fields), fast=True) for r in rows]
-        for point in points_of(rows, runs):
-            if point.quantity in ("seconds", GAIN):
-                yield (
-                    math.log(point.predicted / point.measured),
-                    f"{point.row.table} {point.quantity}",
-                )
-
-    found = list(errors_of(rows))
-    for contest in contests:
-        errors = np.array([error for error, _ in errors_of(contest)])
-        found += [(each, _RANKING) for each in errors - errors.mean()]
-    return np.array([error for error, _ in found]), [group for _, group in found]
+def _predict(fields: Mapping[str, float], exact_requests: float, row: Row) -> dict[str, float]:
+    machine = load_machine(row.machine).with_fields(fields)
+    return predict(row, machine, fast=row.requests > exact_requests)
 
 
-def _best_shares(
-    shares: Vector, errors: Vector, slopes: Vector, weights: Vector, small: float
-) -> Vector:
-    """The least weighted error of the linear model, by reweighting and coordinate descent."""
-    low, high = np.maximum(shares - 3 * _PROBE, 0), np.minimum(shares + 3 * _PROBE, 1)
+class _Objective:
+    """A stage's rows, and what their errors cost. Errors are logarithms of ratios."""
+
+    def __init__(self, stage: Stage, pool: Executor) -> None:
+        self._stage, self._pool = stage, pool
+        contests = _contests(stage)
+        self._rows = _rows(stage), [*chain(*contests)]
+        self._contests = [np.log([row.measured["seconds"] for row in each]) for each in contests]
+        self._groups: list[str] = []
+        self._weights = np.empty(0)
+
+    def errors(self, shares: Vector) -> Vector:
+        """Those of the contests come last."""
+        stage, (scored, ranked) = self._stage, self._rows
+        one = partial(_predict, _fields(stage, shares), stage.exact_requests)
+        points = points_of(scored + ranked, self._pool.map(one, scored + ranked))
+        counted = [each for each in points if each.quantity in stage.quantities]
+        self._groups = [f"{each.row.table} {each.quantity}" for each in counted]
+        self._groups[len(counted) - len(ranked) :] = [f"{_RANKING} seconds"] * len(ranked)
+        sizes = Counter(self._groups)
+        self._weights = np.array([_WEIGHTS.get(x.split()[-1], 1) / sizes[x] for x in self._groups])
+        return np.log([each.predicted / each.measured for each in counted])
+
+    def cost(self, shares: Vector, errors: Vector) -> float:
+        tables = self._weights @ np.hypot(errors, self._stage.small_error)
+        pull = _PULL_TO_MIDDLE / 2 * np.square(shares - 0.5).sum()
+        return float(tables + pull + _CHOICE_WEIGHT * self._choice_loss(errors))
+
+    def report(self, errors: Vector) -> None:
+        for group in dict.fromkeys(self._groups):
+            own = errors[np.array(self._groups) == group]
+            print(f"  {group:40} mean {abs(own).mean():.3f}  bias {own.mean():+.3f}")
+        if self._contests:
+            print(f"  {'loss of the first choice':40} mean {self._choice_loss(errors):.3f}")
+
+    def _choice_loss(self, errors: Vector) -> float:
+        losses, end = [], len(errors)
+        for measured in reversed(self._contests):
+            predicted = measured + errors[(end := end - len(measured)) :][: len(measured)]
+            chances = np.exp((predicted.min() - predicted) / _TOO_CLOSE)
+            losses.append(chances @ (measured - measured.min()) / chances.sum())
+        return sum(losses) / max(len(losses), 1)
+
+
+def _best_shares(objective: _Objective, shares: Vector, errors: Vector, slopes: Vector) -> Vector:
+    """The least cost of the linear model, by coordinate descent."""
     best = shares.copy()
-    for _ in range(500):
-        for at, slope in enumerate(slopes):
-            left = errors + (best - shares) @ slopes
-            weighted = weights / np.hypot(left, small) * slope
-            gradient = weighted @ left + _PULL_TO_MIDDLE * (best[at] - 0.5)
-            moved = best[at] - gradient / (weighted @ slope + _PULL_TO_MIDDLE)
-            best[at] = np.clip(moved, low[at], high[at])
+    for _ in range(8):
+        for at, unit in enumerate(np.eye(len(shares))):
+            values = np.clip(shares[at] + _PROBE * np.linspace(-2, 2, 81), 0, 1)
+            tried = [best + unit * (value - best[at]) for value in values]
+            best = min(tried, key=lambda x: objective.cost(x, errors + (x - shares) @ slopes))
     return best
 
 
-def _report(errors: Vector, groups: Sequence[str]) -> None:
-    for group in dict.fromkeys(groups):
-        own = errors[np.array(groups) == group]
-        print(f"  {group:40} mean {abs(own).mean():.3f}  bias {own.mean():+.3f}", flush=True)
-
-
-def fit(stage: Stage, rounds: int) -> dict[str, float]:
+def fit(stage: Stage, rounds: int, pool: Executor) -> dict[str, float]:
     """From the preset's present values. Each round takes two steps on one set of derivatives."""
-    errors_at = partial(_errors, stage, _rows(stage), _contests(stage))
-    machine, small = load_machine(stage.preset), stage.small_error
+    objective, machine = _Objective(stage, pool), load_machine(stage.preset)
     shares = np.array(
         [
             np.clip((attrgetter(name)(machine) - low) / (high - low), 0, 1)
             for name, (low, high) in stage.constants.items()
         ]
     )
-    errors, groups = errors_at(shares)
-    _report(errors, groups)
-    sizes = Counter(groups)
-    weights = np.array([_WEIGHTS.get(each.split()[-1], 1) / sizes[each] for each in groups])
+    errors = objective.errors(shares)
+    objective.report(errors)
     for _ in range(rounds):
         probes = np.diag(np.where(shares < 0.5, _PROBE, -_PROBE))
-        slopes = np.array([(errors_at(shares + p)[0] - errors) / p.sum() for p in probes])
+        slopes = np.array([(objective.errors(shares + p) - errors) / p.sum() for p in probes])
         for _ in range(2):
-            tried = _best_shares(shares, errors, slopes, weights, small)
-            found = errors_at(tried)[0]
-            if weights @ np.hypot(found, small) >= weights @ np.hypot(errors, small):
+            tried = _best_shares(objective, shares, errors, slopes)
+            found = objective.errors(tried)
+            if objective.cost(tried, found) >= objective.cost(shares, errors):
                 break
             shares, errors = tried, found
         print(_fields(stage, shares))
-        _report(errors, groups)
+        objective.report(errors)
     return _fields(stage, shares)
 
 
@@ -296,7 +332,8 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="put the values into the preset")
     arguments = parser.parse_args()
     stage = STAGES[arguments.stage]
-    fields = fit(stage, arguments.rounds)
+    with ProcessPoolExecutor() as pool:
+        fields = fit(stage, arguments.rounds, pool)
     if arguments.write:
         write(stage.preset, fields)
 

@@ -55,7 +55,8 @@ CacheSpec read_cache(const Fields& cache, const Fields& machine) {
           cache.flag("cleaned"),
           line_bytes / sector_bytes,
           least_bytes / sector_bytes,
-          static_cast<uint32_t>(cache.real("dirty_share") * ways)};
+          static_cast<uint32_t>(cache.real("dirty_share") * ways),
+          cache.real("write_speed")};
 }
 
 MemorySpec read_memory(const Fields& machine) {
@@ -95,6 +96,8 @@ ComputeUnitSpec read_compute_unit(const Fields& cu) {
           cu.real("serial_blocking"),
           cu.real("load_overlap"),
           cu.real("barrier_lds_cycles"),
+          cu.real("line_lds_cycles"),
+          cu.real("age_bias"),
           cu.count("sparse_line_cycles"),
           cu.count("lds_latency_cycles"),
           cu.count("barrier_cycles"),
@@ -120,7 +123,8 @@ PowerSpec read_power(const Fields& power, double clock_hz) {
           power.real("lds_pj_per_byte"),
           power.real("l2_pj_per_byte"),
           power.real("fabric_pj_per_byte"),
-          power.real("memory_pj_per_byte")};
+          power.real("memory_pj_per_byte"),
+          power.real("burst_joules") * 1e12};
 }
 
 LinkSpec read_link(const Fields& machine) {
@@ -199,8 +203,10 @@ ScheduledDispatch read_dispatch(const Fields& dispatch) {
           {dispatch.array<Address>("operand_starts"), dispatch.array<Address>("operand_ends")},
           dispatch.array<uint32_t>("dies"),
           dispatch.array<uint32_t>("order"),
+          dispatch.flag("is_pooled"),
           dispatch.count("workgroups_per_cu"),
           dispatch.count("lanes_per_wave"),
+          dispatch.size("l1_lds_bytes"),
           dispatch.real("flops_per_record"),
           dispatch.real("cycles_per_record"),
           std::nullopt};

@@ -45,7 +45,7 @@ void LevelProfiler::follow(const sim::Lookups& lookups) {
 
   for (const auto [line, instance, missed, is_new] : batch_) {
     // A write that does not allocate still refreshes a line that it finds.
-    const uint64_t lines = cache_lines_[instance];
+    const uint64_t lines = lookups.capacity_lines;
     const uint64_t distance = stacks_[instance].use(
         line, lookups.allocates ? LruStack::kNever : (lines - 1) >> line_halvings);
     const bool must_miss =

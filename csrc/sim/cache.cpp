@@ -8,7 +8,8 @@ namespace numaloc::sim {
 
 CacheArray::CacheArray(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed)
     : spec_(spec),
-      line_service_(duration(1, spec.lines_per_cycle)),
+      read_service_(duration(1, spec.lines_per_cycle)),
+      write_service_(duration(1, spec.lines_per_cycle * spec.write_speed)),
       tags_(spec, instances, range, timed),
       queues_(instances, {Server(), MissSlots(spec.misses_in_flight)}) {}
 
@@ -50,7 +51,7 @@ Timing Cache::serve_as(const Batch& batch) {
   lookup_.evicts_first = lookup_.dirties && role_.level == kL2 && batch.hints.streams;
   const bool is_fill = kTimed && lookup_.allocates && lookup_.fetches;
   lookup_.fill = is_fill ? arrivals.next() : arrivals.arrived();
-  passes_by ? pass_by(batch) : array_.tags_.look_up(lookup_);
+  passes_by ? pass_by(batch) : array_.look_up(lookup_);
   if (role_.owner) array_.queues_[lookup_.instance].is_used = true;
   // Without sectors, a line that was written and never fetched counts as a hit, as on AMD's chips.
   const bool counts_partial = spec.sectors > 1 || passes_by;
@@ -90,7 +91,9 @@ Timing Cache::serve_as(const Batch& batch) {
     if (role_.level == kL2) context_.clock.activity.l2 += sectors;
     const uint32_t charged =
         spec.least_sectors == 1 ? sectors : batch.count_sectors(spec.sectors, spec.least_sectors);
-    const Time service = batch.service(stretch(array_.line_service_), charged, spec.sectors);
+    const Time whole =
+        operation == Operation::kWrite ? array_.write_service_ : array_.read_service_;
+    const Time service = batch.service(stretch(whole), charged, spec.sectors);
     for_each_instance(batch, [&](CacheArray::Queues& queues, uint32_t count) {
       timing.wait_until(queues.port.book(now, service, count));
     });
@@ -202,6 +205,7 @@ void Cache::report(const Batch& batch, bool counts_partial) const {
                                  role_.policy == Policy::kCopy,
                                  context_.warming,
                                  counts_partial,
+                                 array_.tags_.lines_in_use(),
                                  batch.lines,
                                  batch.homes ? batch.homes->partitions.data() : nullptr,
                                  {lookup_.misses.data(), lookup_.num_misses}});

@@ -5,6 +5,7 @@
 
 #include "sim/locator.hpp"
 #include "sim/miss_slots.hpp"
+#include "sim/sampling/set_sampling.hpp"
 #include "sim/tag_store.hpp"
 
 namespace numaloc::sim {
@@ -24,8 +25,18 @@ class CacheArray {
     return queues_[instance].slots.last_granted() > queues_[instance].port.free_at();
   }
 
+  void set_aside(uint64_t lines) { tags_.set_aside(lines); }
+  // For the rest of the run, where the cache is of a kind that allows it.
+  void sample_sets() {
+    if (!sampling_ && SetSampling::suits(spec_)) sampling_ = std::make_unique<SetSampling>();
+  }
+
  private:
   friend class Cache;
+
+  void look_up(Lookup& lookup) {
+    sampling_ ? sampling_->look_up(tags_, lookup) : tags_.look_up(lookup);
+  }
 
   struct Queues {
     Server port;
@@ -34,8 +45,9 @@ class CacheArray {
   };
 
   CacheSpec spec_;
-  Time line_service_;
+  Time read_service_, write_service_;  // of a line
   TagStore tags_;
+  std::unique_ptr<SetSampling> sampling_;
   std::vector<Queues> queues_;
 };
 

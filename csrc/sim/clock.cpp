@@ -13,8 +13,11 @@ constexpr double kHeadroom = 1.25;  // so that a moment without power to spare i
 
 }  // namespace
 
-void Clock::reset(Time now) {
+void Clock::reset(Time now, double compute_pj) {
   if (!spec_) return;
+  const double spared_pj = std::min(burst_pj_, compute_pj);
+  burst_pj_ -= spared_pj;
+  charged_share_ = spared_pj > 0 ? 1 - spared_pj / compute_pj : 1;
   activity = {};
   changes_pj_ = {};
   drawn_pj_ = 0;
@@ -44,7 +47,8 @@ __attribute__((noinline)) void Clock::adjust(uint64_t cycle) {
 
   recent_cycles_ = (recent_cycles_ + elapsed) * kept;
   recent_own_cycles_ = (recent_own_cycles_ + elapsed * speed_) * kept;
-  core_pj_ = (core_pj_ + done.compute_pj + energy(done.l2, spec_->l2_pj_per_byte)) * kept;
+  core_pj_ =
+      (core_pj_ + done.compute_pj * charged_share_ + energy(done.l2, spec_->l2_pj_per_byte)) * kept;
   uncore_pj_ = (uncore_pj_ + energy(done.fabric, spec_->fabric_pj_per_byte) +
                 energy(done.memory, spec_->memory_pj_per_byte)) *
                kept;

@@ -16,10 +16,16 @@ struct Activity {
 class Clock {
  public:
   explicit Clock(const MachineSpec& machine)
-      : spec_(machine.power), sector_bytes_(1u << machine.sector_shift) {}
+      : spec_(machine.power),
+        sector_bytes_(1u << machine.sector_shift),
+        burst_pj_(spec_ ? spec_->burst_pj : 0) {}
 
   // Each dispatch finds its own clock: the one at which it could run again and again.
-  void reset(Time now);
+  // `compute_pj` is all that its waves will draw, over which what is left of the burst is spread.
+  void reset(Time now, double compute_pj);
+  // A trace finds the chip rested, and free to draw a little more than its budget.
+  bool is_rested() const { return burst_pj_ > 0; }
+  void forget_rest() { burst_pj_ = 0; }
   void tick(uint64_t cycle) {
     if (cycle >= next_cycle_) [[unlikely]] {
       adjust(cycle);
@@ -56,7 +62,8 @@ class Clock {
   void adjust(uint64_t cycle);
 
   std::optional<PowerSpec> spec_;
-  double sector_bytes_;
+  double sector_bytes_, burst_pj_;
+  double charged_share_ = 1;  // of the compute energy, against the budget
   uint64_t last_cycle_ = 0, next_cycle_ = UINT64_MAX;
   uint64_t period_ = 0;
   double drawn_pj_ = 0;                           // in each period

@@ -6,7 +6,10 @@ namespace numaloc::sim {
 
 Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                        Progress& progress)
-    : progress_(progress), queues_(machine.dies), turns_(dispatch.dies.size()) {
+    : progress_(progress),
+      is_pooled_(dispatch.is_pooled),
+      queues_(machine.dies),
+      turns_(dispatch.dies.size()) {
   if (dispatch.dies.size() != dispatch.program->num_workgroups()) {
     throw InputError("the schedule was made for a dispatch with another number of workgroups");
   }
@@ -28,12 +31,15 @@ Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& disp
       slots_.push_back({die, i % machine.cus_per_die, i / machine.cus_per_die});
     }
   }
+  if (!is_pooled_) return;
+  queues_ = {{{dispatch.order.begin(), dispatch.order.end()}}};
+  std::ranges::sort(queues_[0].workgroups, {}, [&](uint32_t each) { return turns_[each]; });
 }
 
 void Dispatcher::skip(std::span<const uint32_t> started, size_t emptied_slots) {
-  for (size_t die = 0; die < started.size(); ++die) {
-    queues_[die].started += started[die];
-    unreported_ += started[die];
+  for (size_t queue = 0; queue < queues_.size(); ++queue) {
+    queues_[queue].started += started[queue];
+    unreported_ += started[queue];
   }
   unreported_ += emptied_slots;
   report();

@@ -27,18 +27,20 @@ class Dispatcher {
   // has the same turns as a schedule that does so for it.
   std::span<const uint32_t> turns() const { return turns_; }
 
-  // The workgroup that a die starts after `others` more.
+  // Each die has a queue of workgroups, unless all draw on one.
+  uint32_t queue_of(uint32_t die) const { return is_pooled_ ? 0 : die; }
+  // The workgroup that a die's queue gives out after `others` more.
   std::optional<uint32_t> upcoming(uint32_t die, size_t others) const {
-    const Queue& queue = queues_[die];
+    const Queue& queue = queues_[queue_of(die)];
     if (queue.started + others >= queue.workgroups.size()) return std::nullopt;
     return queue.workgroups[queue.started + others];
   }
   std::optional<uint32_t> next_workgroup(uint32_t die) {
     const auto workgroup = upcoming(die, 0);
-    queues_[die].started += workgroup.has_value();
+    queues_[queue_of(die)].started += workgroup.has_value();
     return workgroup;
   }
-  // Passes over some workgroups of each die. As many end, and those of the slots that it empties.
+  // Passes over some workgroups of each queue. As many end, and those of the slots that it empties.
   void skip(std::span<const uint32_t> started, size_t emptied_slots);
   void finish_workgroup() { ++unreported_; }
 
@@ -58,6 +60,7 @@ class Dispatcher {
   };
 
   Progress& progress_;
+  bool is_pooled_;
   std::vector<Queue> queues_;
   std::vector<uint32_t> turns_;
   std::vector<WorkgroupSlot> slots_;

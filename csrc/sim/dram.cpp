@@ -66,17 +66,19 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
                      : batch.hints.streams   ? streaming_service_
                                              : read_service_;
   const Time now = batch.now, moving = batch.service(whole, sectors, context_.sectors);
-  const Time line_service = moving + Stretch(spec_.partial_line_cost)(whole - moving);
+  // A channel opens rows at a limited rate, however little is wanted from each.
+  const Time opening = Stretch(spec_.partial_line_cost)(whole - moving);
   const Time bank_busy = from_cycles(spec_.bank_busy_cycles);
   Server* const servers = channels_.data();
   Bank* const banks = banks_.data();
   Time last_on_bus = 0, last_activation = 0;
   size_t row_misses = 0;
   for (size_t i = 0; i < count; ++i) {
-    last_on_bus = std::max(last_on_bus, servers[channel_at[i]].book(now, line_service));
     Bank& bank = banks[bank_at[i]];
     // Row hits follow no pattern, so they are masked rather than branched on.
     const uint64_t missed = bank.open_row != row_at[i];
+    const Time service = moving + (opening & -missed);
+    last_on_bus = std::max(last_on_bus, servers[channel_at[i]].book(now, service));
     const Time delay = std::max(now, bank.activated_at + bank_busy) - bank.activated_at;
     bank = {row_at[i], bank.activated_at + (delay & -missed)};
     last_activation = std::max(last_activation, bank.activated_at);
@@ -91,7 +93,7 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
   // The slowest of n lines whose latencies are spread evenly about their mean.
   const Time slowest =
       spec_.spread_cycles == 0 ? 0 : from_cycles(spec_.spread_cycles) * (count - 1) / (count + 1);
-  timing.add_latency(slowest + load_delay(now, line_service * count));
+  timing.add_latency(slowest + load_delay(now, moving * count + opening * row_misses));
   context_.clock.activity.memory += sectors;
   return timing;
 }

@@ -29,15 +29,17 @@ class ExecutionUnits {
   // For a program that holds no compute.
   Cost assumed_cost(double cycles, double flops) const;
 
-  // Returns when the wave goes on. Different waves can be on different units at once.
+  // Returns when the wave goes on. Different waves can be on different units at once. `queueing`
+  // scales the wait for a busy unit, which stands for passing others in its queue or being passed.
+  // Asynchronous products are served in order.
   Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time from, Stretch stretch,
-               bool is_async) {
+               Stretch queueing, bool is_async) {
     Simd &first = simds_[cu * machine_.cu.simds], &units = (&first)[simd];
     const auto use = [&](Server& unit, Time nominal, double& total, bool waits) {
       if (nominal == 0) return from;
       const Time busy = stretch(nominal), begin = unit.book(from, busy);
       total += static_cast<double>(static_cast<int64_t>(busy));
-      return waits ? begin + busy : begin;
+      return waits ? from + queueing(begin - from) + busy : begin;
     };
     return std::max(
         {from + stretch(is_async ? cost.issue : cost.alone),
@@ -48,9 +50,12 @@ class ExecutionUnits {
 
   Time copy_time(uint32_t bytes) const { return copy_byte_time_ * bytes; }
 
-  // A load that lands in LDS takes its share of the LDS's bandwidth. Returns the energy.
-  double fill_lds(uint32_t cu, uint32_t bytes, Stretch stretch) {
-    const Time busy = stretch(lds_byte_time_ * bytes);
+  // An access takes its share of the LDS's bandwidth for the `bytes` that land there, or for its
+  // lines where the L1 is the same array. Returns the energy.
+  double pass_access(uint32_t cu, uint32_t lines, uint32_t bytes, Stretch stretch) {
+    const Time nominal = std::max(line_time_ * lines, lds_byte_time_ * bytes);
+    if (nominal == 0) return power_.lds_pj_per_byte * bytes;
+    const Time busy = stretch(nominal);
     lds_[cu].add_background(busy);
     busy_.lds += static_cast<double>(static_cast<int64_t>(busy));
     return power_.lds_pj_per_byte * bytes;
@@ -68,7 +73,7 @@ class ExecutionUnits {
   Busy& busy_;
   PowerSpec power_;
   double lanes_;
-  Time lds_byte_time_, copy_byte_time_, barrier_time_;
+  Time lds_byte_time_, copy_byte_time_, barrier_time_, line_time_;
   std::vector<Simd> simds_;
   std::vector<Server> lds_;
 };

@@ -15,7 +15,7 @@ struct ComputeUnitSpec {
   double matrix_flops_per_cycle, vector_lanes_per_cycle, lds_lanes_per_cycle;
   std::optional<double> transcendental_lanes_per_cycle, lds_bytes_per_cycle, fma_flops_per_cycle;
   double atomic_lanes_per_cycle, wave_issue_cycles, overlap, serial_blocking, load_overlap,
-      barrier_lds_cycles;
+      barrier_lds_cycles, line_lds_cycles, age_bias;
   uint32_t sparse_line_cycles, lds_latency_cycles, barrier_cycles, spill_cycles;
   double lds_copy_cycles_per_byte;
   bool waits_for_stores;
@@ -36,6 +36,7 @@ struct CacheSpec {
   bool hashed = false, flushed = false, cleaned = false;
   uint32_t sectors = 1, least_sectors = 1;  // of a line, and of a request at the port
   uint32_t dirty_ways = UINT32_MAX;
+  double write_speed = 1;
   bool fetches_written_lines = false;
 };
 
@@ -70,7 +71,7 @@ struct AtomicsSpec {
 // The budget is in picojoules for each cycle of the nominal clock, with the idle power taken off.
 struct PowerSpec {
   double budget_pj, matrix_pj_per_flop, vector_pj_per_lane, lds_pj_per_byte;
-  double l2_pj_per_byte, fabric_pj_per_byte, memory_pj_per_byte;
+  double l2_pj_per_byte, fabric_pj_per_byte, memory_pj_per_byte, burst_pj;
 };
 
 struct TlbSpec {

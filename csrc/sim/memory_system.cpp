@@ -104,6 +104,7 @@ Hints MemorySystem::hints_for(const Site& site) const {
 void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
   program_ = dispatch.program;
   coalescer_.reset(*program_);
+  l1_->array->set_aside(dispatch.l1_lds_bytes >> machine_.line_shift);
   context_.operands = dispatch.operands;
   context_.counters = {};
   context_.counters.rows.resize(row_of(dispatch.operands.none(), true) + 1);
@@ -114,6 +115,7 @@ void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
 
 void MemorySystem::warm(const Requester& from, const Op& op, Address address, bool past_l2) {
   context_.timed = false, context_.warming = true;
+  if (machine_.llc) levels_.back().array->sample_sets();
   Access access(*this, from, op, address, 0);
   if (!writes(access.site_.operation)) access.entry_ = past_l2 ? past_l2_ : l2_;
   for (const TileRecord& record : program_->tile(op.argument)) access.add(record);
@@ -150,16 +152,20 @@ MemorySystem::Access::Access(MemorySystem& memory, const Requester& from, const 
 
 void MemorySystem::Access::send() {
   if (unsent_lines_ == 0) return;
+  const uint32_t row = row_of(operand_, writes(site_.operation));
+  const uint64_t& l1_misses = memory_.counters().rows[row].levels[kL1].misses;
+  const uint64_t missed_before = l1_misses;
   timing_.join(
       entry_->serve({{memory_.batch_lines_.data(), std::exchange(unsent_lines_, 0)},
                      std::exchange(is_whole_, true) ? nullptr : memory_.batch_sectors_.data(),
                      nullptr,
                      from_,
                      now_,
-                     row_of(operand_, writes(site_.operation)),
+                     row,
                      site_.operation,
                      hints_,
                      std::exchange(unsent_segments_, 0)}));
+  if (!is_written(row) && !hints_.skips_l1) filled_lines_ += l1_misses - missed_before;
 }
 
 bool MemorySystem::Access::add(const TileRecord& record) {
@@ -228,7 +234,8 @@ MemorySystem::Access::Issued MemorySystem::Access::finish() {
   }
   const uint32_t instance = is_scalar_ ? from_.scalar_l1 : from_.cu;
   const Time taken_in = level_.array->accepted_at(instance);
-  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done, bytes_,
+  return {std::max(taken_in, now_ + stretch(issuing)), timing_.done,
+          static_cast<uint32_t>(lines_ + filled_lines_), bytes_,
           level_.array->is_out_of_slots(instance)};
 }
 

@@ -34,7 +34,7 @@ class MemorySystem {
   Clock& clock() { return context_.clock; }
 
   // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
-  // A write goes the whole way.
+  // A write goes the whole way. From then on, only a sample of the LLC's sets is kept.
   void warm(const Requester& from, const Op& op, Address address, bool past_l2);
   // Of a whole access, wherever it is.
   uint64_t requested_bytes(const Op& op);
@@ -81,6 +81,7 @@ class MemorySystem::Access {
   struct Issued {
     Time accepted;  // when the compute unit can issue its next access
     Time done;
+    uint32_t lines;  // that pass through the L1, twice if they are filled into it
     uint32_t bytes;
     bool waited_for_misses;
   };
@@ -110,7 +111,7 @@ class MemorySystem::Access {
   const Hints hints_;
   bool is_whole_ = true;
   uint32_t bytes_ = 0, lanes_ = 0, unsent_segments_ = 0;
-  size_t unsent_lines_ = 0, lines_ = 0;
+  size_t unsent_lines_ = 0, lines_ = 0, filled_lines_ = 0;
   uint32_t stall_cycles_ = 0, stall_cycles_before_last_ = 0;
   Timing timing_;
 };

@@ -14,13 +14,14 @@ inline constexpr uint16_t kPartial = 1 << 15;
 // One batch's pass through one level.
 struct Lookups {
   Level level;
-  bool at_home;         // each line went to the cache of its home; otherwise all to `instance`
-  uint32_t instance;    // among the level's caches; scalar L1s follow the vector ones
-  uint32_t operand;     // one past the last for lines outside them all
-  bool allocates;       // a write-around level does not, on a write
-  bool is_copy;         // the near part of a two-part cache
-  bool is_warming;      // it fills the cache, and is not counted
-  bool counts_partial;  // as a miss
+  bool at_home;             // each line went to the cache of its home; otherwise all to `instance`
+  uint32_t instance;        // among the level's caches; scalar L1s follow the vector ones
+  uint32_t operand;         // one past the last for lines outside them all
+  bool allocates;           // a write-around level does not, on a write
+  bool is_copy;             // the near part of a two-part cache
+  bool is_warming;          // it fills the cache, and is not counted
+  bool counts_partial;      // as a miss
+  uint64_t capacity_lines;  // of each cache, in this dispatch
   std::span<const Line> lines;
   const uint32_t* homes;             // by line, if `at_home`
   std::span<const uint16_t> misses;  // ascending indices into `lines`, some with kPartial

@@ -37,6 +37,9 @@ std::vector<DispatchCounters> simulate(const MachineSpec& machine, const Placeme
   }
   const auto memory = std::make_unique<MemorySystem>(machine, placement, options,
                                                      touched_lines(dispatches, machine.line_shift));
+  if (std::ranges::any_of(dispatches, [](const auto& each) { return each.repeats.has_value(); })) {
+    memory->clock().forget_rest();  // or the first few launches would pass it on to thousands
+  }
   EventQueue events;
   std::vector<DispatchCounters> results;
   uint64_t cycle = 0;

@@ -20,7 +20,9 @@ struct ScheduledDispatch {
   OperandMap operands;
   std::span<const uint32_t> dies;   // by workgroup
   std::span<const uint32_t> order;  // the workgroups to run; each die starts its own in this order
+  bool is_pooled;                   // whichever die has room takes the workgroup whose turn it is
   uint32_t workgroups_per_cu, lanes_per_wave;
+  uint64_t l1_lds_bytes;  // what the LDS takes from each L1, which is empty between dispatches
   // Compute for a program that holds none. A wave does it when it next has its data.
   double flops_per_record, cycles_per_record;
   std::optional<size_t> repeats;  // an earlier dispatch whose result stands for this one's

@@ -12,25 +12,34 @@ namespace numaloc::sim {
 
 namespace {
 
+constexpr uint32_t kPassesPerPage = 8;  // a page of 2 MB, over the sets of AMD's L2
+
 bool can_lack_data(const CacheSpec& spec) { return spec.sectors > 1 || spec.fetches_written_lines; }
 
 }  // namespace
 
 struct TagKernels {
-  // Numbers each line's set among those of all instances. The loops are kept plain to vectorise.
-  static void find_sets(const TagStore& store, const Lookup& lookup, uint32_t* __restrict out) {
+  // The loops are kept plain to vectorise.
+  static void find_sets(const TagStore& store, const LookupRequest& lookup,
+                        uint32_t* __restrict out) {
     const Batch& batch = *lookup.batch;
     const size_t count = batch.lines.size();
     const Line* indices = batch.homes ? batch.homes->frames.data() : batch.lines.data();
     const Divisor sets = store.sets_;
     const auto per_instance = static_cast<uint32_t>(sets.value());
     const uint32_t first = lookup.instance * per_instance;
-    // Rotating each pass over the sets keeps a contiguous range spread evenly.
+    // A hash permutes each pass over the sets, so a contiguous range stays spread evenly.
     if (!store.spec_.hashed) {
       for (size_t i = 0; i < count; ++i) out[i] = first + static_cast<uint32_t>(indices[i] % sets);
     } else if (sets.is_power_of_two()) {
+      // As on a chip, it is linear within a page, so power-of-two strides spread evenly too, and
+      // the pages lie anywhere.
+      const uint32_t spread = per_instance / kPassesPerPage + 1;
       for (size_t i = 0; i < count; ++i) {
-        out[i] = first + static_cast<uint32_t>((indices[i] + scramble(indices[i] / sets)) % sets);
+        const uint64_t pass = indices[i] / sets;
+        const uint32_t flipped =
+            static_cast<uint32_t>(pass) % kPassesPerPage * spread ^ scramble(pass / kPassesPerPage);
+        out[i] = first + ((static_cast<uint32_t>(indices[i]) ^ flipped) & (per_instance - 1));
       }
     } else {
       for (size_t i = 0; i < count; ++i) {
@@ -216,6 +225,10 @@ TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, b
   if (memory == MAP_FAILED) throw std::bad_alloc();
   if (range.is_busy) prefer_huge_pages(memory, size_bytes);
   memory_ = {static_cast<std::byte*>(memory), Unmap{size_bytes}};
+}
+
+void TagStore::find_sets(const LookupRequest& request, uint32_t* sets) const {
+  vectorized([&] { TagKernels::find_sets(*this, request, sets); });
 }
 
 void TagStore::Unmap::operator()(std::byte* memory) const { munmap(memory, size_bytes); }

@@ -18,14 +18,16 @@ struct LineRange {
   bool is_busy;  // the run is long enough to touch much of the store
 };
 
-// One batch's pass over the tags.
-struct Lookup {
+struct LookupRequest {
   const Batch* batch;
   uint32_t instance;  // where all lines go if the batch has no homes
   bool allocates, dirties, fetches, is_warming;
   bool evicts_first;  // a line that it allocates is the next victim
   uint32_t fill;
+};
 
+// One batch's pass over the tags.
+struct Lookup : LookupRequest {
   size_t num_misses, num_victims;
   size_t num_partial;   // misses that found their line, without the data
   Time hits_arrive_at;  // in a timed run: a hit may be on a line that is still on its way
@@ -46,10 +48,18 @@ class TagStore {
   TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed);
 
   void look_up(Lookup& lookup) { kernel_.look_up(*this, lookup); }
+  // Numbers each line's set among those of all instances.
+  void find_sets(const LookupRequest& request, uint32_t* sets) const;
   Arrivals& arrivals() { return arrivals_; }
   // Marks one cache's dirty lines as clean, and returns them.
   DirtyLines clean(uint32_t instance);
   void empty(uint32_t instance);
+  // Takes whole sets out of use, but leaves one. The caches must be empty.
+  void set_aside(uint64_t lines) {
+    sets_ =
+        Divisor(std::max<uint64_t>((spec_.lines - std::min(lines, spec_.lines)) / spec_.ways, 1));
+  }
+  uint64_t lines_in_use() const { return sets_.value() * spec_.ways; }  // of each cache
 
  private:
   friend struct TagKernels;

@@ -141,7 +141,8 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
   const Wave& leader = waves_[id];
   const Op& op = leader.cursor.op();
   const auto tile = program_.tile(op.argument);
-  MemorySystem::Access access(memory_, groups_[leader.group].requester, op,
+  Group& group = groups_[leader.group];
+  MemorySystem::Access access(memory_, group.requester, op,
                               program_.address(op, leader.cursor.iteration()), leader.time);
   std::array<uint32_t, kMaxLanes> members;  // each adds a line or more
   size_t count = 0;
@@ -162,13 +163,11 @@ void TimedRun::issue(uint32_t id, Pipeline& pipeline) {
   const bool returns_data = reads(site.operation) && site.result_used != Known::kNo;
   const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
   last_retired_ = std::max(last_retired_, issued.done);
-  if (steps_ && machine_.cu.load_overlap < 1)
-    groups_[leader.group].waited |= issued.waited_for_misses;
-  if (site.to_lds == Known::kYes) {
-    groups_[leader.group].lds_copy += units_.copy_time(issued.bytes);
-    clock_.activity.compute_pj +=
-        units_.fill_lds(groups_[leader.group].requester.cu, issued.bytes, clock_.stretch());
-  }
+  if (steps_ && machine_.cu.load_overlap < 1) group.waited |= issued.waited_for_misses;
+  const uint32_t copied_bytes = site.to_lds == Known::kYes ? issued.bytes : 0;
+  group.lds_copy += units_.copy_time(copied_bytes);
+  clock_.activity.compute_pj +=
+      units_.pass_access(group.requester.cu, issued.lines, copied_bytes, clock_.stretch());
   uint32_t first_done = kNone, last_done = kNone;
   for (const uint32_t member : std::span(members).first(count)) {
     Wave& wave = waves_[member];
@@ -200,7 +199,8 @@ bool TimedRun::compute(uint32_t id, const Cost& cost) {
   const bool is_async = cost.is_async && wave.cursor.will_loop_again();
   // Compilers place loads among the products, which hides some of the time that they take to issue.
   const Time from = wave.time - load_overlap_(wave.time - wave.computes_from);
-  wave.computes_from = units_.execute(group.requester.cu, wave.simd, cost, from, stretch, is_async);
+  wave.computes_from =
+      units_.execute(group.requester.cu, wave.simd, cost, from, stretch, group.queueing, is_async);
   const Time alone = stretch(cost.alone), begin = wave.computes_from - (is_async ? 0 : alone);
   clock_.draw(cost.energy_pj, begin, begin + alone);
   if (steps_ && is_first(id)) group.waited |= wave.computes_from < wave.time;

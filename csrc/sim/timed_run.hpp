@@ -9,6 +9,7 @@
 #include "sim/execution.hpp"
 #include "sim/jitter.hpp"
 #include "sim/memory_system.hpp"
+#include "sim/residents.hpp"
 #include "sim/sampling/steps.hpp"
 
 namespace numaloc::sim {
@@ -30,10 +31,11 @@ class TimedRun {
     Time delay;
   };
   // Drops all that the waves are doing. Other slots stay empty.
-  void restart(std::span<const Restart> restarts);
+  void restart(std::span<const Restart> restarts, const Residents& residents);
 
   Time now() const { return from_cycles(events_.cycle()); }
   Time last_retired() const { return last_retired_; }
+  const Residents& residents() const { return residents_; }
   const Jitter& jitter() const { return jitter_; }
 
  private:
@@ -63,7 +65,7 @@ class TimedRun {
     Requester requester;
     uint32_t workgroup = 0;
     const Op* first_op = nullptr;
-    Stretch pace = {};
+    Stretch pace = {}, queueing = {};
     bool waited = false;  // for memory, in its first wave's current step
     uint32_t live_waves = 0, waves_at_barrier = 0;
     uint32_t first_at_barrier = kNone, last_at_barrier = kNone;
@@ -78,9 +80,11 @@ class TimedRun {
     uint32_t first_waiting = kNone, last_waiting = kNone;
   };
 
+  double compute_energy_pj() const;
   void start_workgroup(uint32_t slot, Time now);
   void add_waves(uint32_t slot, const Stream& stream, const Cursor& cursor, Time time);
   void set_pace(Group& group, size_t loop_position);
+  void share_units(uint32_t slot);
   void retire(uint32_t id);
   void pass_loop_edge(uint32_t id);
   bool is_first(uint32_t id) const { return id == waves_[id].group * waves_per_slot_; }
@@ -124,6 +128,7 @@ class TimedRun {
   std::vector<Time> data_history_;  // by wave, its `data_at` after each of its latest reading ops
   std::vector<Group> groups_;
   std::vector<Pipeline> pipelines_;
+  Residents residents_;
   std::vector<Server> launchers_;  // by die
   Time last_retired_ = 0;
   uint32_t next_released_ = kNone;  // the wave that shares the running one's event

@@ -17,6 +17,7 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
       units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
       record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
       pipelines_(machine.dies * machine.cus_per_die),
+      residents_(machine, dispatcher.slots()),
       launchers_(machine.dies) {
   uint32_t deepest_wait = 0, waves_per_stream = 1;
   for (const uint32_t workgroup : dispatch.order) {
@@ -39,24 +40,37 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
   data_history_.resize(waves_.size() * history_length_);
 }
 
+double TimedRun::compute_energy_pj() const {
+  double energy_pj = record_cost_.energy_pj * static_cast<double>(program_.num_records());
+  for (const Stream& stream : program_.columns().streams) {
+    program_.for_each_op(stream, [&](const Op& op, uint32_t trips) {
+      if (op.kind != OpKind::kCompute) return;
+      energy_pj += work_costs_[op.argument].energy_pj * trips * stream.num_waves;
+    });
+  }
+  return energy_pj;
+}
+
 void TimedRun::start(Time time, StepTimes* steps) {
   steps_ = steps;
   events_.reset(waves_.size(), cycle_of(time));
-  clock_.reset(time);
+  clock_.reset(time, clock_.is_rested() ? compute_energy_pj() : 0);
   last_retired_ = time;
   for (uint32_t slot = 0; slot < groups_.size(); ++slot) start_workgroup(slot, time);
 }
 
-void TimedRun::restart(std::span<const Restart> restarts) {
+void TimedRun::restart(std::span<const Restart> restarts, const Residents& residents) {
+  residents_ = residents;
   const Time time = now();
   while (events_.pop()) continue;
   events_.reset(waves_.size(), cycle_of(time));
   for (Pipeline& pipeline : pipelines_) pipeline = {pipeline.free_at};
   for (uint32_t slot = 0; slot < groups_.size(); ++slot) {
     groups_[slot] = {groups_[slot].requester};
-    steps_->place(slot, {}, time);
+    steps_->restart(slot, time);
   }
   for (const auto& [slot, step, delay] : restarts) {
+    share_units(slot);
     if (step.is_past_end()) {
       const uint32_t id = slot * waves_per_slot_;
       waves_[id].group = slot;
@@ -81,6 +95,8 @@ void TimedRun::start_workgroup(uint32_t slot, Time now) {
       launchers_[group.requester.die].book(now, from_cycles(machine_.workgroup_start_cycles)) +
       clock_.stretch()(from_cycles(machine_.workgroup_setup_cycles));
   group.workgroup = *workgroup;
+  residents_.add(slot);
+  share_units(slot);
   set_pace(group, 0);
   if (steps_) steps_->begin_workgroup(slot, *workgroup, now);
   for (const Stream& stream : program_.streams(*workgroup)) {
@@ -115,12 +131,26 @@ void TimedRun::set_pace(Group& group, size_t loop_position) {
   group.pace = Stretch(1 + jitter_.slowness(group.workgroup, loop_position));
 }
 
+// A compute unit serves its older workgroups first. So they end one after another, and those that
+// take their places are out of step.
+void TimedRun::share_units(uint32_t slot) {
+  if (machine_.cu.age_bias == 0) return;
+  const auto slots = residents_.around(slot);
+  const double middle = (static_cast<double>(slots.size()) - 1) / 2;
+  for (size_t rank = 0; rank < slots.size(); ++rank) {
+    const double youth = (static_cast<double>(rank) - middle) / std::max(middle, 0.5);
+    groups_[slots[rank]].queueing = Stretch(1 + machine_.cu.age_bias * youth);
+  }
+}
+
 void TimedRun::retire(uint32_t id) {
   const uint32_t slot = waves_[id].group;
   const Time time = waves_[id].time;
   last_retired_ = std::max(last_retired_, time);
   dispatcher_.finish_workgroup();
   if (steps_) steps_->end_workgroup(slot, time);
+  residents_.remove(slot);
+  share_units(slot);
   start_workgroup(slot, time);
 }
 

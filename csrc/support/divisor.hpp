@@ -1,28 +1,34 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
 namespace numaloc {
 
-// Division by a number fixed at run time. It is usually a power of two, which needs no divide.
+// Division by a number fixed at run time. It is a shift, or else a multiplication.
 class Divisor {
  public:
   explicit Divisor(uint64_t value)
-      : value_(value), shift_(std::has_single_bit(value) ? std::countr_zero(value) : -1) {}
+      : value_(value),
+        reciprocal_(UINT64_MAX / std::max<uint64_t>(value, 1)),
+        shift_(std::has_single_bit(value) ? std::countr_zero(value) : -1) {}
 
   uint64_t value() const { return value_; }
   bool is_power_of_two() const { return shift_ >= 0; }
 
   friend uint64_t operator/(uint64_t number, const Divisor& by) {
-    return by.is_power_of_two() ? number >> by.shift_ : number / by.value_;
+    if (by.is_power_of_two()) return number >> by.shift_;
+    // The product is at most one short.
+    const auto quotient = static_cast<uint64_t>(__uint128_t{number} * by.reciprocal_ >> 64);
+    return quotient + (number - quotient * by.value_ >= by.value_);
   }
   friend uint64_t operator%(uint64_t number, const Divisor& by) {
-    return by.is_power_of_two() ? number & (by.value_ - 1) : number % by.value_;
+    return by.is_power_of_two() ? number & (by.value_ - 1) : number - number / by * by.value_;
   }
 
  private:
-  uint64_t value_;
+  uint64_t value_, reciprocal_;
   int shift_;
 };
 

@@ -155,7 +155,8 @@ def retention(
     blocks_per_mib = MIB // _CUS_PER_DIE // (4 * KIB)
     blocks = written_mib * blocks_per_mib
     written = build.tensor("written", _CUS_PER_DIE, blocks, 4 * _FLOATS_PER_KIB)
-    other = build.tensor("other", _CUS_PER_DIE, 4 * blocks_per_mib, 4 * _FLOATS_PER_KIB)
+    other_blocks = other_mib * blocks_per_mib
+    other = build.tensor("other", _CUS_PER_DIE, max(other_blocks, 1), 4 * _FLOATS_PER_KIB)
 
     def read(tensor: Tensor, share: Integers, count: int, backwards: bool = False) -> None:
         first, step = (count - 1, -1) if backwards else (0, 1)
@@ -168,7 +169,7 @@ def retention(
         kernel.store(written[own, block, lanes], cache_modifier=modifier)
     kernel.barrier()
     if other_mib:
-        read(other, own, other_mib * blocks_per_mib)
+        read(other, own, other_blocks)
     if read_back:
         read(written, (own + 1) % _CUS_PER_DIE, blocks, backwards=True)
     return build.finish()

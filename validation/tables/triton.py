@@ -85,6 +85,7 @@ def h100_moe_group_m(line: Line) -> Row:
         {
             "seconds": line["time_ns"] * 1e-9,
             "dram_read_bytes": line["dram_read_bytes"],
+            "remote_bytes": line["cross_partition_sectors"] * _SECTOR_BYTES,
             "l1_fetched_bytes": line["l1_to_l2_read_sectors"] * _SECTOR_BYTES,
         },
         gemm_requests((pairs, n, k), tuple(tile.values())),

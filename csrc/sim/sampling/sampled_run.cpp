@@ -28,7 +28,7 @@ constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
-constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.1, kNotableHits = 0.02;
+constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05, kNotableHits = 0.02;
 
 class SampledRun {
  public:
@@ -41,7 +41,7 @@ class SampledRun {
         memory_(memory),
         rows_(memory.counters().rows),
         run_(run),
-        times_(program_, machine, dispatcher.slots()),
+        times_(program_, machine, dispatcher.slots(), run.residents()),
         sizes_(program_, memory),
         extrapolation_(bytes_by_row(dispatch)) {}
 
@@ -59,11 +59,11 @@ class SampledRun {
       end_last_skip(has_kept(slots_after_skip_) ? &window : nullptr);
       const bool is_steady =
           has_kept(slots) && std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
-      const Skip skip = is_steady ? plan(window.length) : Skip();
-      settled = skip.ticks == 0;
+      const auto skip = is_steady ? plan(window.length) : std::nullopt;
+      settled = !skip;
       // With no steady state, ever longer windows keep the cost of looking for one small.
       longer = settled && is_steady ? 1.25 * longer : 1;
-      if (!settled) take(skip, std::move(window));
+      if (!settled) take(*skip, std::move(window));
     }
     end_last_skip(nullptr);
     extrapolation_.scale(memory_.counters());
@@ -139,7 +139,7 @@ class SampledRun {
     return goes_on;
   }
 
-  Skip plan(const Mark& window) const {
+  std::optional<Skip> plan(const Mark& window) const {
     const double cost = settling_.bytes + window.bytes + kWarmingCost * warmed_bytes_;
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
     const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
@@ -147,10 +147,11 @@ class SampledRun {
     const double share =
         std::clamp(2 * std::sqrt(cost / total_bytes_), kSkippedShare / 4, kSkippedShare);
     const double bytes = std::max(share * total_bytes_, kLeastGain * cost) * variation * growth_;
-    const Skip skip =
-        plan_skip(program_, machine_, dispatcher_, times_, run_.jitter(), run_.now(),
+    Skip skip =
+        plan_skip(program_, machine_, dispatcher_, run_, times_,
                   bytes * window.ticks / std::max(window.bytes, 1.0), 1.25 * settling_.ticks);
-    return skip.ticks >= kShortestSkip * (settling_.ticks + window.ticks) ? skip : Skip();
+    if (skip.ticks < kShortestSkip * (settling_.ticks + window.ticks)) return std::nullopt;
+    return skip;
   }
 
   void take(const Skip& skip, Window window) {
@@ -179,7 +180,7 @@ class SampledRun {
     }
     for (auto& [kind, spent] : spent_) spent.each = times_.mean_ticks(kind);
     dispatcher_.skip(skip.started, live_before - restarts.size());
-    run_.restart(restarts);
+    run_.restart(restarts, skip.residents);
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
     memory_.clock().pass(skip.ticks / from_cycles(1));
     last_window_ = std::move(window);

@@ -1,5 +1,6 @@
 #include "sim/sampling/skip.hpp"
 
+#include <limits>
 #include <queue>
 
 namespace numaloc::sim {
@@ -11,70 +12,148 @@ constexpr double kEmptiedSlots = 0.2;
 constexpr double kHoldingPower = 48;
 constexpr size_t kMaxStrides = 1 << 19;  // bounds the memory
 
-// Drops the steps that begin at or after `end`. Returns the number of workgroups that go with them.
-uint32_t cut(std::vector<Stride>& strides, double end) {
-  uint32_t workgroups = 0;
-  for (; strides.size() > 1 && strides.back().begin >= end; strides.pop_back()) {
-    workgroups += strides.back().first.workgroup() != strides.end()[-2].first.workgroup();
-  }
+// Drops the steps that begin at or after `end`.
+void cut(std::vector<Stride>& strides, double end) {
+  while (strides.size() > 1 && strides.back().begin >= end) strides.pop_back();
   if (!strides.empty() && strides.back().end() > end && strides.back().each > 0) {
     Stride& last = strides.back();
     const double begun = std::ceil((end - last.begin) / last.each);
     last.count = static_cast<uint32_t>(std::clamp<double>(begun, 1, last.count));
   }
-  return workgroups;
 }
+
+class Planner {
+ public:
+  Planner(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
+          const TimedRun& run, const StepTimes& times, double wanted, double lead)
+      : program_(program),
+        dispatcher_(dispatcher),
+        run_(run),
+        times_(times),
+        lead_(lead),
+        skip_{wanted, std::vector<std::vector<Stride>>(times.slots().size()),
+              std::vector<uint32_t>(machine.dies), run.residents()},
+        residents_(run.residents()),
+        followed_(times.slots().size()) {}
+
+  Skip plan() && {
+    for (uint32_t slot = 0; slot < followed_.size(); ++slot) {
+      const StepTimes::Slot& state = times_.slots()[slot];
+      const auto began = static_cast<double>(static_cast<int64_t>(state.began_at - run_.now()));
+      if (state.is_live) follow(slot, state.step, began);
+    }
+    double may_empty = kEmptiedSlots * static_cast<double>(times_.live_slots());
+    while (!endings_.empty() && endings_.top().first < skip_.ticks + lead_) {
+      const auto [time, slot] = endings_.top();
+      endings_.pop();
+      if (time != followed_[slot].ends_at) continue;  // its pace has changed since
+      may_empty -= !replace(slot, time);
+      if (may_empty < 0 || strides_ > kMaxStrides) stop_before(time);
+    }
+    if (skip_.ticks > 0) end();
+    return std::move(skip_);
+  }
+
+ private:
+  static constexpr double kNever = std::numeric_limits<double>::infinity();
+
+  struct Followed {
+    double ends_at = kNever;
+    double ages_until = 0;  // the end of its last long loop
+    uint32_t age_class = 0;
+  };
+  struct Turnover {
+    double time;
+    uint32_t slot;
+    bool is_refilled;
+  };
+
+  void stop_before(double time) { skip_.ticks = std::min(skip_.ticks, time - lead_); }
+  uint32_t& started(uint32_t slot) {
+    return skip_.started[dispatcher_.queue_of(dispatcher_.slots()[slot].die)];
+  }
+
+  // Adds a workgroup's strides from `step` on.
+  void follow(uint32_t slot, Step step, double time) {
+    Followed& followed = followed_[slot] = {kNever, 0, times_.age_class(slot, residents_)};
+    for (; !step.is_past_end(); step.advance(step.alike())) {
+      if (time >= skip_.ticks + lead_ && !skip_.strides[slot].empty()) return;
+      const auto estimate = times_.estimate(slot, step, residents_);
+      if (!estimate) return stop_before(time);
+      // Where memory sets the pace, it also holds workgroups that share data together.
+      const double slowness = run_.jitter().slowness(step.workgroup(), step.loop_position()) *
+                              std::pow(estimate->paced_by_compute, kHoldingPower);
+      const double each = estimate->ticks * (1 + slowness);
+      time = std::max(time, -each);  // a step that is overdue ends now
+      time = skip_.strides[slot].emplace_back(Stride{step, step.alike(), time, each}).end();
+      if (step.is_in_long_loop()) followed.ages_until = time;
+      ++strides_;
+    }
+    endings_.emplace(followed.ends_at = time, slot);
+  }
+
+  // Ends a slot's workgroup, and returns whether another takes its place.
+  bool replace(uint32_t slot, double time) {
+    followed_[slot] = {};
+    residents_.remove(slot);
+    const auto workgroup = dispatcher_.upcoming(dispatcher_.slots()[slot].die, started(slot));
+    turnovers_.push_back({time, slot, workgroup.has_value()});
+    if (workgroup) {
+      ++started(slot);
+      residents_.add(slot);
+      follow(slot, Step(program_, *workgroup), time);
+    }
+    for (const uint32_t other : residents_.around(slot)) {
+      if (followed_[other].ages_until > time &&
+          followed_[other].age_class != times_.age_class(other, residents_)) {
+        change_pace(other, time);
+      }
+    }
+    return workgroup.has_value();
+  }
+
+  void change_pace(uint32_t slot, double time) {
+    std::vector<Stride>& strides = skip_.strides[slot];
+    // A workgroup that began at this very time keeps its first stride.
+    cut(strides, std::nextafter(time, kNever));
+    Step step = strides.back().first;
+    step.advance(strides.back().count);
+    follow(slot, step, strides.back().end());
+  }
+
+  // Takes back what was followed past the end.
+  void end() {
+    for (std::vector<Stride>& strides : skip_.strides) cut(strides, skip_.ticks);
+    for (const auto& [time, slot, is_refilled] : turnovers_) {
+      if (time >= skip_.ticks) {
+        started(slot) -= is_refilled;
+        continue;
+      }
+      skip_.residents.remove(slot);
+      if (is_refilled) skip_.residents.add(slot);
+    }
+  }
+
+  using Ending = std::pair<double, uint32_t>;
+
+  const Program& program_;
+  const Dispatcher& dispatcher_;
+  const TimedRun& run_;
+  const StepTimes& times_;
+  const double lead_;
+  Skip skip_;
+  Residents residents_;             // at the latest ending
+  std::vector<Followed> followed_;  // by slot
+  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
+  std::vector<Turnover> turnovers_;
+  size_t strides_ = 0;
+};
 
 }  // namespace
 
 Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
-               const StepTimes& times, const Jitter& jitter, Time now, double wanted, double lead) {
-  const auto& slots = dispatcher.slots();
-  Skip skip = {wanted, std::vector<std::vector<Stride>>(slots.size()),
-               std::vector<uint32_t>(machine.dies)};
-  using Ending = std::pair<double, uint32_t>;
-  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings;
-  size_t strides = 0;
-
-  const auto follow = [&](uint32_t slot, Step step, double time) {
-    for (; !step.is_past_end(); step.advance(step.alike())) {
-      if (time >= skip.ticks + lead && !skip.strides[slot].empty()) return;
-      const auto estimate = times.estimate(slot, step);
-      if (!estimate) return void(skip.ticks = std::min(skip.ticks, time - lead));
-      // Where memory sets the pace, it also holds workgroups that share data together.
-      const double slowness = jitter.slowness(step.workgroup(), step.loop_position()) *
-                              std::pow(estimate->paced_by_compute, kHoldingPower);
-      const double each = estimate->ticks * (1 + slowness);
-      time = std::max(time, -each);  // a step that is overdue ends now
-      time = skip.strides[slot].emplace_back(Stride{step, step.alike(), time, each}).end();
-      ++strides;
-    }
-    endings.emplace(time, slot);
-  };
-
-  for (uint32_t slot = 0; slot < slots.size(); ++slot) {
-    const StepTimes::Slot& state = times.slots()[slot];
-    if (state.is_live)
-      follow(slot, state.step, static_cast<double>(static_cast<int64_t>(state.began_at - now)));
-  }
-  double may_empty = kEmptiedSlots * static_cast<double>(times.live_slots());
-  while (!endings.empty() && endings.top().first < skip.ticks + lead) {
-    const auto [time, slot] = endings.top();
-    endings.pop();
-    const uint32_t die = slots[slot].die;
-    if (const auto workgroup = dispatcher.upcoming(die, skip.started[die])) {
-      ++skip.started[die];
-      follow(slot, Step(program, *workgroup), time);
-    } else {
-      --may_empty;
-    }
-    if (may_empty < 0 || strides > kMaxStrides) skip.ticks = std::min(skip.ticks, time - lead);
-  }
-  if (skip.ticks <= 0) return {};
-  for (uint32_t slot = 0; slot < slots.size(); ++slot) {
-    skip.started[slots[slot].die] -= cut(skip.strides[slot], skip.ticks);
-  }
-  return skip;
+               const TimedRun& run, const StepTimes& times, double wanted, double lead) {
+  return Planner(program, machine, dispatcher, run, times, wanted, lead).plan();
 }
 
 }  // namespace numaloc::sim

@@ -2,8 +2,7 @@
 // it has. Workgroups end and begin on the way, each with its own loop counts and its own jitter.
 #pragma once
 
-#include "sim/jitter.hpp"
-#include "sim/sampling/steps.hpp"
+#include "sim/timed_run.hpp"
 
 namespace numaloc::sim {
 
@@ -17,15 +16,16 @@ struct Stride {
 };
 
 struct Skip {
-  double ticks = 0;
+  double ticks;
   // By slot. Each slot's last step is the one under way when the skip ends, unless the slot is
   // empty by then.
   std::vector<std::vector<Stride>> strides;
-  std::vector<uint32_t> started;  // workgroups, by die
+  std::vector<uint32_t> started;  // workgroups, by queue
+  Residents residents;            // when it ends
 };
 
 // It ends `lead` ticks short of a step of an unknown kind, or of many slots falling empty.
 Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
-               const StepTimes& times, const Jitter& jitter, Time now, double wanted, double lead);
+               const TimedRun& run, const StepTimes& times, double wanted, double lead);
 
 }  // namespace numaloc::sim

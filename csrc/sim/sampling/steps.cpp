@@ -11,6 +11,7 @@ constexpr double kSamplesPerSlot = 2, kUnmeasuredSlots = 0.1, kFewestSamples = 4
 constexpr double kPriorPerSlot = 0.125;
 // Dies that share data wait for each other, so a small difference in their paces does not last.
 constexpr double kOwnPace = 0.15;
+constexpr size_t kAgeClasses = 4;
 
 uint64_t combine(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
@@ -50,28 +51,43 @@ void Step::advance(uint32_t count) {
 }
 
 StepTimes::StepTimes(const Program& program, const MachineSpec& machine,
-                     std::span<const WorkgroupSlot> slots)
+                     std::span<const WorkgroupSlot> slots, const Residents& residents)
     : program_(program),
-      cus_per_die_(machine.cus_per_die),
+      machine_(machine),
       places_(slots),
       slots_(slots.size()),
-      residents_(machine.dies * machine.cus_per_die) {}
+      residents_(residents) {}
 
 void StepTimes::place(uint32_t slot, const Step& step, Time now) {
-  const int change = !step.is_past_end() - slots_[slot].is_live;
-  residents_[cu_of(slot)] += change;
-  live_slots_ += change;
-  slots_[slot] = {step, now, !step.is_past_end()};
+  live_slots_ += !step.is_past_end() - slots_[slot].is_live;
+  slots_[slot] = {step, now, !step.is_past_end(), slots_[slot].unsettled_workgroups};
 }
 
-std::array<uint64_t, 3> StepTimes::keys(uint32_t slot, const Step& step) const {
-  const uint64_t setting = combine(step.kind(), residents_[cu_of(slot)] << 8 | step.size_class());
-  return {step.kind(), setting, combine(setting, places_[slot].die)};
+// The start of a workgroup queues behind the stores that ended the last one. A skip leaves none.
+void StepTimes::restart(uint32_t slot, Time now) {
+  place(slot, {}, now);
+  slots_[slot].unsettled_workgroups = 2;
+}
+
+uint32_t StepTimes::age_class(uint32_t slot, const Residents& residents) const {
+  const size_t count = residents.around(slot).size();
+  if (machine_.cu.age_bias == 0 || count <= 1) return 0;
+  return static_cast<uint32_t>(1 + residents.older_than(slot) * kAgeClasses / count);
+}
+
+std::array<uint64_t, StepTimes::kDetails> StepTimes::keys(uint32_t slot, const Step& step,
+                                                          const Residents& residents) const {
+  const uint64_t setting =
+      combine(step.kind(), residents.around(slot).size() << 8 | step.size_class());
+  const uint32_t age = step.is_in_long_loop() ? age_class(slot, residents) : 0;
+  return {step.kind(), setting, combine(setting, places_[slot].die), combine(setting, age)};
 }
 
 void StepTimes::end_step(uint32_t slot, Time now, bool waited) {
   Slot& state = slots_[slot];
-  for (size_t at = 0; const uint64_t key : keys(slot, state.step)) {
+  if (state.step.is_steady()) state.unsettled_workgroups = 0;
+  for (size_t at = 0; const uint64_t key : keys(slot, state.step, residents_)) {
+    if (state.unsettled_workgroups != 0) break;
     Sums& sums = tables_[at++][key].in_window;
     sums.count += 1;
     sums.ticks += static_cast<double>(now - std::min(now, state.began_at));
@@ -85,6 +101,7 @@ void StepTimes::end_step(uint32_t slot, Time now, bool waited) {
 void StepTimes::end_workgroup(uint32_t slot, Time now) {
   if (slots_[slot].is_live) end_step(slot, now, true);
   place(slot, {}, now);
+  slots_[slot].unsettled_workgroups -= slots_[slot].unsettled_workgroups != 0;
 }
 
 void StepTimes::begin_window() {
@@ -110,9 +127,10 @@ bool StepTimes::has_enough() {
 void StepTimes::end_window() {
   ++window_;
   for (Table& table : tables_) {
-    const double slots =
-        static_cast<double>(live_slots_) /
-        (&table != &tables_.back() ? 1 : static_cast<double>(residents_.size() / cus_per_die_));
+    const size_t parts = &table == &tables_[kDie]   ? machine_.dies
+                         : &table == &tables_[kAge] ? kAgeClasses
+                                                    : 1;
+    const double slots = static_cast<double>(live_slots_) / static_cast<double>(parts);
     for (auto& [key, times] : table) {
       if (times.in_window.count == 0) continue;
       const Sums old = times.known, added = times.in_window;
@@ -124,19 +142,31 @@ void StepTimes::end_window() {
   }
 }
 
-std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step& step) const {
-  const Times* best = nullptr;
-  for (size_t at = 0; const uint64_t key : keys(slot, step)) {
-    const auto found = tables_[at].find(key);
-    if (found == tables_[at].end() || found->second.known.count == 0) break;
-    const Times& times = found->second;
-    if (best && (times.known.count < kFewestSamples || times.window != best->window)) break;
-    const bool is_by_die = ++at == tables_.size();
-    if (is_by_die && std::abs(times.known.mean().ticks / best->known.mean().ticks - 1) < kOwnPace)
-      break;
-    best = &times;
+const StepTimes::Times* StepTimes::find(Detail detail, uint64_t key) const {
+  const auto found = tables_[detail].find(key);
+  return found == tables_[detail].end() || found->second.known.count == 0 ? nullptr
+                                                                          : &found->second;
+}
+
+std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step& step,
+                                                       const Residents& residents) const {
+  const auto key = keys(slot, step, residents);
+  const Times* const kind = find(kKind, key[kKind]);
+  if (!kind) return std::nullopt;
+  const auto in_detail = [&](Detail detail) -> std::optional<Estimate> {
+    const Times* const times = find(detail, key[detail]);
+    if (!times || times->known.count < kFewestSamples || times->window != kind->window) return {};
+    return times->known.mean();
+  };
+  const auto setting = in_detail(kSetting);
+  if (!setting) return kind->known.mean();
+  Estimate best = *setting;
+  const auto by_die = in_detail(kDie);
+  if (by_die && std::abs(by_die->ticks / setting->ticks - 1) >= kOwnPace) best = *by_die;
+  if (const auto by_age = in_detail(kAge); by_age && step.is_in_long_loop() && setting->ticks > 0) {
+    best.ticks *= by_age->ticks / setting->ticks;
   }
-  return best ? std::optional(best->known.mean()) : std::nullopt;
+  return best;
 }
 
 }  // namespace numaloc::sim

@@ -6,7 +6,7 @@
 
 #include <unordered_map>
 
-#include "sim/dispatcher.hpp"
+#include "sim/residents.hpp"
 
 namespace numaloc::sim {
 
@@ -29,9 +29,14 @@ class Step {
   uint32_t size_class() const { return size_class_; }
   // How many steps in a row, from this one, are of its kind.
   uint32_t alike() const { return iteration_ < kEarlyIterations ? 1 : trips_ - iteration_; }
+  bool is_steady() const { return iteration_ >= kEarlyIterations; }
+  // Whether its loop is long enough for the workgroup's age to tell.
+  bool is_in_long_loop() const { return is_steady() && trips_ >= kLongLoop; }
   void advance(uint32_t count);  // at most alike()
 
  private:
+  static constexpr uint32_t kLongLoop = 16;
+
   void enter(uint32_t begin, uint32_t trips);
 
   const Program* program_ = nullptr;
@@ -48,6 +53,7 @@ class StepTimes {
     Step step;  // past its end while the slot is empty
     Time began_at = 0;
     bool is_live = false;
+    uint8_t unsettled_workgroups = 0;  // that must end before its steps count, if no loop is steady
   };
   struct Estimate {
     double ticks;
@@ -55,7 +61,7 @@ class StepTimes {
   };
 
   StepTimes(const Program& program, const MachineSpec& machine,
-            std::span<const WorkgroupSlot> slots);
+            std::span<const WorkgroupSlot> slots, const Residents& residents);
 
   // What the run reports. `waited` is whether memory held the step up.
   void begin_workgroup(uint32_t slot, uint32_t workgroup, Time now) {
@@ -63,6 +69,7 @@ class StepTimes {
   }
   void end_step(uint32_t slot, Time now, bool waited);
   void end_workgroup(uint32_t slot, Time now);
+  void restart(uint32_t slot, Time now);
   void place(uint32_t slot, const Step& step, Time now);
 
   const std::vector<Slot>& slots() const { return slots_; }
@@ -78,7 +85,11 @@ class StepTimes {
   void end_window();
 
   // From the windows that have ended. None for a kind that they never saw.
-  std::optional<Estimate> estimate(uint32_t slot, const Step& step) const;
+  std::optional<Estimate> estimate(uint32_t slot, const Step& step,
+                                   const Residents& residents) const;
+  // A few classes, from the oldest workgroups of a compute unit to the youngest. It is 0 for all
+  // where age does not set the pace.
+  uint32_t age_class(uint32_t slot, const Residents& residents) const;
   double mean_ticks(uint64_t kind) const { return kinds_.at(kind).known.mean().ticks; }
 
  private:
@@ -94,21 +105,23 @@ class StepTimes {
   };
   using Table = std::unordered_map<uint64_t, Times>;
 
-  uint32_t cu_of(uint32_t slot) const {
-    return places_[slot].die * cus_per_die_ + places_[slot].cu;
-  }
-  std::array<uint64_t, 3> keys(uint32_t slot, const Step& step) const;
+  enum Detail { kKind, kSetting, kDie, kAge, kDetails };
+
+  std::array<uint64_t, kDetails> keys(uint32_t slot, const Step& step,
+                                      const Residents& residents) const;
+  const Times* find(Detail detail, uint64_t key) const;
 
   const Program& program_;
-  uint32_t cus_per_die_;
+  const MachineSpec& machine_;
   std::span<const WorkgroupSlot> places_;
   std::vector<Slot> slots_;
-  std::vector<uint32_t> residents_;  // by compute unit
+  const Residents& residents_;
   size_t live_slots_ = 0, steps_ = 0;
   uint32_t window_ = 0;
-  // By kind; also by size and by the number of neighbours on the compute unit; and also by die.
-  std::array<Table, 3> tables_;
-  Table& kinds_ = tables_[0];
+  // A setting is a kind with its size and the number of workgroups on the compute unit. The last
+  // two tables divide the settings further.
+  std::array<Table, kDetails> tables_;
+  Table& kinds_ = tables_[kKind];
 };
 
 }  // namespace numaloc::sim

@@ -114,7 +114,10 @@ def measure_roofline(
         intensity=ratio(flops, _least_moved_bytes(whole)),
         line_use=overall.line_use,
         reuse_available=overall.reuse_available,
-        levels={level: _roof(flow, level, peak, machine) for level, flow in overall.levels.items()},
+        levels={
+            level: _roof(overall.levels[level], _bandwidth(level, *crossing, machine), peak)
+            for level, crossing in _crossings(simulation, machine).items()
+        },
         operands=tuple(flows(name, by_name[name], demand) for name, demand in demands.items()),
     )
 
@@ -162,8 +165,14 @@ def _crossings(
     return crossings
 
 
-def _roof(flow: Flow, level: str, peak: float, machine: Machine) -> Roof:
-    bandwidth = machine.bytes_per_second(level)
+def _bandwidth(level: str, moved_bytes: int, read_bytes: int | None, machine: Machine) -> float:
+    """A cache's peak is that for the kernel's own mix of reads and writes."""
+    written_share = 1 - (read_bytes or 0) / moved_bytes if moved_bytes else 0
+    write_speed = machine.caches[level].write_speed if level in machine.caches else 1
+    return machine.bytes_per_second(level) / (1 + written_share * (1 / write_speed - 1))
+
+
+def _roof(flow: Flow, bandwidth: float, peak: float) -> Roof:
     attainable = flow.intensity and min(peak, flow.intensity * bandwidth)
     return Roof(
         **vars(flow),

@@ -67,7 +67,7 @@ def _parts(machine: Machine, level: str) -> list[str]:
 
 def _instant_compute() -> dict[str, object]:
     rates = ("matrix_flops", "fma_flops", "vector_lanes", "transcendental_lanes", "lds_lanes")
-    delays = ("wave_issue", "lds_latency", "barrier", "barrier_lds", "spill")
+    delays = ("wave_issue", "lds_latency", "barrier", "barrier_lds", "line_lds", "spill")
     return (
         {f"cu.{name}_per_cycle": math.inf for name in (*rates, "lds_bytes")}
         | {f"cu.{name}_cycles": 0 for name in delays}

@@ -27,3 +27,11 @@ def workgroups_per_cu(dispatch: Dispatch, machine: Machine) -> int:
     if needs.max_workgroups_per_cu:
         limits.append(needs.max_workgroups_per_cu)
     return max(1, min(limits))
+
+
+def lds_in_l1_bytes(dispatch: Dispatch, machine: Machine) -> int:
+    """What a full compute unit's LDS takes from an L1 that is divided anew for each dispatch."""
+    if not (machine.l1.includes_lds and machine.l1.flushed and dispatch.resources.lds_bytes):
+        return 0
+    each_bytes = dispatch.resources.lds_bytes + machine.cu.lds_reserved_bytes
+    return min(workgroups_per_cu(dispatch, machine) * each_bytes, machine.cu.lds_bytes)

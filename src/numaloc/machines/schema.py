@@ -57,10 +57,12 @@ class ComputeUnit(_Table, frozen=True, kw_only=True):
     lds_latency_cycles: Cycles = 0
     barrier_cycles: Cycles = 0
     barrier_lds_cycles: Annotated[float, Meta(ge=0, le=1024)] = 0
+    line_lds_cycles: Annotated[float, Meta(ge=0, le=1024)] = 0
     spill_cycles: Cycles = 0
     overlap: Share = 0
     serial_blocking: Share = 0
     load_overlap: Share = 0
+    age_bias: Annotated[float, Meta(ge=0, le=0.9)] = 0
     lds_copy_cycles_per_byte: Annotated[float, Meta(ge=0, le=1024)] = 0
     waits_for_stores: bool = True
 
@@ -92,10 +94,12 @@ class Cache(_Table, frozen=True, kw_only=True):
     cleaned: bool = False
     dirty_share: Share = 1
     least_request_bytes: SmallSize = 0
+    write_speed: Factor = 1
 
 
 class L1Cache(Cache, frozen=True, kw_only=True):
     holds_lds_loads: bool = True
+    includes_lds: bool = False
 
 
 class ScalarCache(Cache, frozen=True, kw_only=True):
@@ -164,6 +168,7 @@ class Power(_Table, frozen=True, kw_only=True):
 
     budget_watts: Annotated[float, Meta(gt=0)]
     idle_watts: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    burst_joules: Energy = 0
     matrix_pj_per_flop: Energy = 0
     vector_pj_per_lane: Energy = 0
     lds_pj_per_byte: Energy = 0
@@ -212,6 +217,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     interleave_hashed: bool = False
     dispatch_chunk: Count = 1
     dispatch_offset: Annotated[int, Meta(ge=0, le=1 << 16)] = 0
+    dispatch_pooled: bool = False
     workgroup_start_cycles: Cycles = 0
     workgroup_setup_cycles: Cycles = 0
     launch_cycles: Cycles = 0

@@ -2,12 +2,14 @@
 
 import math
 import statistics
+from dataclasses import replace
 
 import pytest
 
 import numaloc
 from numaloc import WorkloadBuilder
-from tests.cost.simulation.harness import machine_of, simulate
+from numaloc.trace.model import Trace
+from tests.cost.simulation.harness import machine_of, simulate, simulate_all
 
 STEPS = 200
 ONE_CU = {"dies": 1, "partitions": 1, "cus_per_die": 1, "cu.lds_lanes_per_cycle": 16}
@@ -78,7 +80,7 @@ def test_a_step_takes_what_its_work_and_the_rates_imply(fields, kernel, cycles):
     ],
 )
 def test_a_gemm_stays_under_its_types_peak(machine, dtype, teraflops):
-    shape = {"m": 2432, "n": 2048, "k": 512, "tile_m": 128, "tile_n": 128, "tile_k": 32}
+    shape = {"m": 2432, "n": 2048, "k": 1024, "tile_m": 128, "tile_n": 128, "tile_k": 32}
     trace = numaloc.workload("gemm", **shape, dtype=dtype, stages=3)
     roofline = numaloc.analyze(trace, machine, ideal=False).dispatches[0].roofline
     assert roofline.peak_flops_per_second == pytest.approx(teraflops * 1e12, rel=0.01)
@@ -97,6 +99,41 @@ def test_the_clock_goes_with_the_root_of_the_power_that_is_left(share):
     assert result.clock_hz == pytest.approx(speed * 2.1e9, rel=0.01)
     assert result.cycles == pytest.approx(1e6 / speed, rel=0.01)
     assert result.busy_cycles["matrix"] == pytest.approx(result.cycles, rel=0.001)
+
+
+def test_a_rested_chip_spends_its_burst_once():
+    unthrottled_watts = 2048 * 2.1e9 * 1e-12
+    joules = 4 * 1000 * 512_000 * 1e-12  # of one dispatch
+    power = {"power.matrix_pj_per_flop": 1, "power.budget_watts": 0.36 * unthrottled_watts}
+    machine = machine_of("mcm4", ONE_CU | power | {"power.burst_joules": 1.36 * joules})
+
+    def speeds(dispatches):
+        trace = Trace(tuple(replace(each, id=at) for at, each in enumerate(dispatches)))
+        return [each.clock_hz / 2.1e9 for each in simulate_all(trace, machine)]
+
+    different = [looping(**PRODUCT, steps=steps).dispatches[0] for steps in (1000, 1001, 1002)]
+    assert speeds(different) == pytest.approx([1, math.sqrt(0.36 / 0.64), 0.6], rel=0.01)
+    # The first of a long series stand for the rest, which find no rest.
+    assert speeds(different[:1] * 5) == pytest.approx([0.6] * 5, rel=0.01)
+
+
+def test_older_workgroups_end_first_and_the_unit_stays_busy():
+    build = WorkloadBuilder("fp16")
+    data = build.tensor("data", 2, 64)
+    kernel = build.kernel("loop", 2, waves=4)
+    for _ in kernel.loop(0, STEPS):
+        kernel.compute(**PRODUCT, barriers=1)
+    kernel.load(data[kernel.x, kernel.lane])
+    trace = build.finish()
+    fair, biased = (
+        simulate(trace, machine_of("mcm4", ONE_CU | {"cu.age_bias": bias}), ideal=False)
+        for bias in (0, 0.5)
+    )
+    assert fair.cycles == pytest.approx(2 * 1000 * STEPS, rel=0.01)
+    assert biased.cycles == pytest.approx(fair.cycles, rel=0.01)
+    # Taking turns, each wave waits for as long as it works. The one that is left alone does not.
+    assert fair.stall_cycles["execution"] == pytest.approx(8 * 1000 * STEPS, rel=0.01)
+    assert biased.stall_cycles["execution"] < 0.85 * fair.stall_cycles["execution"]
 
 
 def test_traffic_takes_power_from_the_clock():

@@ -40,6 +40,33 @@ def test_it_agrees_with_the_exact_run(name, parameters):
         assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
 
 
+def test_it_follows_workgroups_that_their_age_puts_out_of_step():
+    trace = numaloc.workload("moe", batch=256, experts=2, top_k=2, n=512, k=16384)
+    fields = {"cus_per_die": 1, "dies": 2, "cu.max_workgroups": 4, "power": None}
+    fields |= {"cu.lds_lanes_per_cycle": 4, "cu.lds_bytes_per_cycle": None}
+    chip = CHIP.with_fields(fields | {"cu.age_bias": 0.6})
+    exact, fast = (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (0, 1))
+    assert fast.sampled < 0.5
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.04)
+
+
+@pytest.mark.parametrize(("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (24 << 20, 0)])
+def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_rate):
+    build = numaloc.WorkloadBuilder("fp32")
+    data = build.tensor("data", 32, size_bytes // 128)
+    kernel = build.kernel("overwrite", 32, max_workgroups_per_cu=1)
+    for _ in range(32):
+        for at in kernel.loop(0, size_bytes // 128, 1024):
+            kernel.store(data[kernel.x, at + 4 * kernel.thread + kernel.items(4)])
+    chip = CHIP.with_fields({"l2.size_bytes": "256 KB"})
+    fast = numaloc.simulate(build.finish(), chip, ideal=False, fast=True).total
+    assert fast.sampled < 0.5
+    assert fast.levels["llc"].hit_rate == pytest.approx(hit_rate, abs=0.1)
+    written = 0 if hit_rate else 32 * size_bytes - (16 << 20)
+    assert fast.memory.written_bytes == pytest.approx(written, rel=0.1)
+
+
 def test_its_work_grows_far_more_slowly_than_the_dispatch():
     small, large = (
         run(numaloc.workload("gemm", **GEMM | {"k": k}), fast=True) for k in (8192, 1 << 17)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from numaloc import WorkloadBuilder
+from numaloc import WorkloadBuilder, analyze
 from numaloc.cost.simulation.periods import stand_ins
 from numaloc.sources.workloads.registry import workload
 from numaloc.trace.model import Operation, Trace
@@ -67,13 +67,18 @@ def test_only_the_written_sectors_are_written_back():
     assert simulate(store, machine).memory.written_bytes == 3 * 32
 
 
+PARTIAL = {"memory.bytes_per_second": 8.4e9, "memory.partial_line_cost": 1}
+
+
 @pytest.mark.parametrize(
     ("fields", "bytes_per_cycle"),
     [
         ({"l2.bytes_per_cycle": 4}, 4),
         ({"l2.bytes_per_cycle": 4, "l2.least_request_bytes": 64}, 2),
         ({"memory.bytes_per_second": 8.4e9}, 4),
-        ({"memory.bytes_per_second": 8.4e9, "memory.partial_line_cost": 1}, 1),
+        # Only the line that opens a row pays, and a row has 16.
+        (PARTIAL, 4 * 16 / (16 + 3)),
+        (PARTIAL | {"memory.row_bytes": 128}, 1),
     ],
 )
 def test_a_lone_sector_may_cost_more_than_its_bytes(fields, bytes_per_cycle):
@@ -125,6 +130,35 @@ def test_a_load_to_lds_may_pass_the_l1_by():
     assert tuple(rates) == (0.5, 0)
 
 
+@pytest.mark.parametrize(("lds_bytes", "hit_rate"), [(0, 0.5), (16 * KB, 0.5), (24 * KB, 0)])
+def test_the_lds_may_take_its_room_from_the_l1(lds_bytes, hit_rate):
+    (dispatch,) = passes(LOAD, LOAD, size_bytes=16 * KB).dispatches
+    needs = replace(dispatch.resources, lds_bytes=lds_bytes, max_workgroups_per_cu=1)
+    trace, machine = Trace((replace(dispatch, resources=needs),)), plain({"l1.includes_lds": True})
+    (found,) = analyze(trace, machine).dispatches
+    assert found.simulation.levels["l1"].hit_rate == hit_rate
+    assert (found.misses["l1"].capacity, found.misses["l1"].conflict) == (128 * (not hit_rate), 0)
+
+
+@pytest.mark.parametrize(("keywords", "passes_each"), [({}, 2), ({"to_lds": True}, 1)])
+def test_a_line_takes_the_lds_to_be_filled_and_to_be_read(keywords, passes_each):
+    one_cu = {"dies": 1, "partitions": 1, "cus_per_die": 1, "l1.holds_lds_loads": False}
+    result = simulate(passes(("load", keywords)), plain(one_cu | {"cu.line_lds_cycles": 3}))
+    assert result.busy_cycles["lds"] == pytest.approx(512 * 3 * passes_each)
+
+
+@pytest.mark.parametrize("stride_bytes", [256 * KB, 512 * KB, MB])
+def test_hashed_sets_hold_a_cacheful_of_evenly_spaced_pieces(stride_bytes):
+    build, pieces = WorkloadBuilder("fp32"), 32 * MB // stride_bytes
+    data = build.tensor("data", pieces, MB // pieces, pitch=stride_bytes // 4)
+    kernel = build.kernel("twice", 1)
+    for piece in 2 * list(range(pieces)):
+        for at in kernel.loop(0, MB // pieces, 1024):
+            kernel.load(data[piece, at + 4 * kernel.thread + kernel.items(4)])
+    result = simulate(build.finish(), machine_of("mi355x"), counts_only=True)
+    assert result.levels["l2"].hit_rate == 0.5  # 4 MB, as was measured with pieces 1 MB apart
+
+
 PORTS = {"fabric.die_bytes_per_second": 21e9, "fabric.dies_per_write_path": 2}
 
 
@@ -133,6 +167,8 @@ PORTS = {"fabric.die_bytes_per_second": 21e9, "fabric.dies_per_write_path": 2}
     [
         (LOAD, PORTS, 4 * 10),
         (STORE, PORTS | {"fabric.write_bytes_per_second": 21e9}, 2 * 10),
+        (STORE, {"l2.bytes_per_cycle": 8, "l2.write_speed": 0.25}, 4 * 2),
+        (LOAD, {"l2.bytes_per_cycle": 8, "l2.write_speed": 0.25}, 4 * 8),
         (STORE, {"memory.bytes_per_second": 42e9, "memory.write_speed": 0.5}, 10),
         (
             ("load", {"cache_modifier": ".cs"}),

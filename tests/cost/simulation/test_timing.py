@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from numaloc import WorkloadBuilder
 from numaloc.errors import InputError
 from numaloc.policies.plan import Placement
 from numaloc.sources.workloads.registry import workload
@@ -127,6 +128,24 @@ def test_a_page_walk_adds_its_time_and_may_be_remote(with_data, extra):
     result = simulate(dispatch_of([Access(0, (2 * MB,))]), machine, placement)
     assert result.cycles == 120 + 10 + 210 + extra
     assert result.tlbs["l2"].misses == 1
+
+
+@pytest.mark.parametrize(
+    ("pooled", "placed", "loops"), [(False, False, 8), (True, False, 4), (True, True, 8)]
+)
+def test_a_pooled_chip_gives_a_workgroup_to_the_die_that_has_room(pooled, placed, loops):
+    build = WorkloadBuilder("fp16")
+    data = build.tensor("data", 1024)
+    kernel = build.kernel("uneven", 16, max_workgroups_per_cu=1)
+    kernel.load(data[kernel.lane])
+    for _ in kernel.loop(0, 1000 * (kernel.x % 2)):
+        kernel.compute(matrix_flops=512_000)  # 1000 cycles
+    fields = {"dies": 2, "partitions": 2, "cus_per_die": 1, "dispatch_pooled": pooled}
+    placement = Placement.interleaved(2, 4096)
+    if placed:
+        placement = placement.with_pages(np.array([1], np.uint64), [0], 4096)
+    result = simulate(build.finish(), machine_of("mcm4", fields), placement, ideal=False)
+    assert result.cycles == pytest.approx(loops * 1e6, rel=0.01)
 
 
 @pytest.mark.parametrize(("resident", "rounds"), [(1, 4), (2, 2), (4, 1)])

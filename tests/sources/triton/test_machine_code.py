@@ -73,6 +73,12 @@ def test_a_pipelined_product(target, stages, kind, rows_from_lds, body):
     assert loop_body(dispatch) == body
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_each_stage_adds_a_masked_copy_that_writes_zeros(target):
+    fewer, more = (executed_works(product(target, each))["lds_bytes"].sum() for each in (3, 5))
+    assert 4 * (int(more) - int(fewer)) == 2 * (128 + 128) * 64 * 2
+
+
 @pytest.mark.parametrize("target", ["sm_90", "gfx950"])
 def test_a_flattened_loop_pays_for_each_tiles_ending_once(target):
     def work(flatten):
@@ -94,8 +100,9 @@ def test_the_gemm_workload_has_the_compiled_loop():
     assert described.resources.lds_bytes == compiled.resources.lds_bytes
     assert sorted(loop_body(described)) == sorted(loop_body(compiled))
     ours, theirs = (executed_works(each) for each in (described, compiled))
-    for field in ("matrix_flops", "lds_bytes"):
-        assert ours[field].sum() / theirs[field].sum() == pytest.approx(1, abs=0.01)
+    zeroed = 2 * (128 + 128) * 64 * 2 / 4  # by the compiled loop's last two copies
+    for field, extra in (("matrix_flops", 0), ("lds_bytes", zeroed)):
+        assert (ours[field].sum() + extra) / theirs[field].sum() == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(

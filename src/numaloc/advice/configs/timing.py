@@ -25,6 +25,8 @@ _STEPS_PER_WORKGROUP = 32
 _OVERHEAD_ITERATIONS = 4
 _PROBED_WORKGROUPS = 256
 _LEAST_ROUNDS = 4
+# Good configurations differ by less than a skip's error. This many take less time than compiling.
+_EXACT_RECORDS = 1 << 21
 
 
 class Part(NamedTuple):
@@ -97,7 +99,8 @@ def _middle_rounds(candidate: Candidate, machine: Machine) -> Part | None:
 
 def time_part(part: Part, machine: Machine, exact: bool, threads: int | None) -> Timing:
     dispatch, workgroups, flops, scale = part
-    run = simulate_alone(dispatch, machine, SimulationOptions(ideal=False, fast=not exact), threads)
+    fast = not exact and dispatch.records > _EXACT_RECORDS
+    run = simulate_alone(dispatch, machine, SimulationOptions(ideal=False, fast=fast), threads)
     per_cu, clock_hz = workgroups_per_cu(dispatch, machine), run.clock_hz or machine.clock_hz
     # A unit's work is told at the nominal clock, so that throttling is not taken for more of it.
     busy_scale = scale * clock_hz / machine.clock_hz

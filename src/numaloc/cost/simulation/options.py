@@ -56,6 +56,11 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
             "PyTorch's operators are modelled: their tensors are real, but their tiles and order "
             "are what a tuned library might choose."
         )
+    if machine.dispatch_pooled:
+        notes.append(
+            f"{machine.name} gives a workgroup to whichever die has room, so a schedule sets only "
+            "their order, unless pages are placed for it."
+        )
     if options.fast:
         notes.append(
             "Steady stretches of long dispatches were skipped and their counts scaled. "

@@ -15,7 +15,7 @@ from numaloc.cost.simulation.periods import stand_ins
 from numaloc.cost.simulation.results import Simulation
 from numaloc.errors import InputError
 from numaloc.machines import Machine
-from numaloc.machines.occupancy import workgroups_per_cu
+from numaloc.machines.occupancy import lds_in_l1_bytes, workgroups_per_cu
 from numaloc.policies.plan import Plan, Schedule
 from numaloc.support.progress import run_all
 from numaloc.trace.model import Dispatch, Trace
@@ -33,8 +33,10 @@ class _ScheduledDispatch:
     operand_ends: NDArray[np.uint64]
     dies: NDArray[np.uint32]
     order: NDArray[np.uint32]
+    is_pooled: bool
     workgroups_per_cu: int
     lanes_per_wave: int
+    l1_lds_bytes: int
     flops_per_record: float
     cycles_per_record: float
 
@@ -155,7 +157,7 @@ def _schedule_all(
     numbers = []
     for first, dispatch, schedule in zip(firsts, trace.dispatches, schedules, strict=True):
         if (key := (first, id(schedule))) not in distinct:
-            each = _schedule(dispatch, schedule, run.machine, run.options)
+            each = _schedule(dispatch, schedule, run)
             if first not in latest or not each.runs_like(made[latest[first]]):
                 latest[first] = len(made)
                 made.append(each)
@@ -167,17 +169,19 @@ def _schedule_all(
     )
 
 
-def _schedule(
-    dispatch: Dispatch, schedule: Schedule, machine: Machine, options: SimulationOptions
-) -> _ScheduledDispatch:
+def _schedule(dispatch: Dispatch, schedule: Schedule, run: Run) -> _ScheduledDispatch:
+    machine, options = run.machine, run.options
     return _ScheduledDispatch(
         program=dispatch.program,
         operand_starts=np.array([operand.base for operand in dispatch.operands], np.uint64),
         operand_ends=np.array([operand.end for operand in dispatch.operands], np.uint64),
         dies=np.ascontiguousarray(schedule.dies, np.uint32),
         order=np.ascontiguousarray(schedule.order[: options.first], np.uint32),
+        # Pages that were placed for their readers ask what a chip that pins workgroups would gain.
+        is_pooled=machine.dispatch_pooled and run.plan.placement.is_one_rule,
         workgroups_per_cu=workgroups_per_cu(dispatch, machine),
         lanes_per_wave=dispatch.resources.lanes_per_wave,
+        l1_lds_bytes=lds_in_l1_bytes(dispatch, machine),
         flops_per_record=options.assumed_flops(dispatch) / max(dispatch.records, 1),
         cycles_per_record=(options.cycles_per_access or 0) if dispatch.timing_assumed else 0,
     )

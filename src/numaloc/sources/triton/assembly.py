@@ -14,6 +14,7 @@ class Kind(Enum):
     """What an instruction is counted as. It may be several."""
 
     MEMORY = auto()  # in bytes per lane
+    COPY = auto()  # from memory straight to LDS, and of zeros where it is masked off
     SCALAR_LOAD = auto()
     MATRIX = auto()  # in FLOPs per wave, or 0 where the instruction does not say
     LDS = auto()

@@ -87,6 +87,12 @@ def block_costs(
             costs[block].matrix = each.matrix or costs[block].matrix
             for kind, amount in each.amounts.items():
                 costs[block].amounts[kind] += amount / iterations
+    # As many copies as fill the pipeline before a loop are masked off at its end.
+    copied = {op for x in instructions if Kind.COPY in x.amounts for op in ops_at.get(x.place, ())}
+    for op, issue in issues.items():
+        if op in copied and (loop := nesting.loop(nesting.block(op))):
+            zeroed = issue.prefetch.depth * issue.bytes_per_lane * needs.lanes_per_wave
+            costs[nesting.block(loop)].amounts[Kind.LDS_BYTES] += zeroed
     matrices = {each.place: each.matrix for each in instructions if each.matrix}
     for op in (each for each in once if each.name in DOTS):
         own_matrix = next((each for at, each in matrices.items() if op in ops_at[at]), None)

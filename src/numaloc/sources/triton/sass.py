@@ -117,7 +117,9 @@ def _amounts(opcode: str) -> Amounts:
     name, *suffixes = opcode.split(".")
     widths = (re.fullmatch(r"[US](8|16)|F?(64|128|256)", each) for each in suffixes)
     lane_bytes = next((int(width[1] or width[2]) // 8 for width in widths if width), 4)
-    if name in ("LDG", "STG", "LDGSTS", "ATOMG", "ATOM", "RED", "REDG"):
+    if name == "LDGSTS":
+        return {Kind.MEMORY: lane_bytes, Kind.COPY: 1}
+    if name in ("LDG", "STG", "ATOMG", "ATOM", "RED", "REDG"):
         return {Kind.MEMORY: lane_bytes}
     if name in ("LDSM", "STSM"):
         lane_bytes = 4 * int(suffixes[-1]) if suffixes[-1] in ("2", "4") else 4

@@ -1,0 +1,66 @@
+#include "sim/sampling/set_sampling.hpp"
+
+namespace numaloc::sim {
+
+bool SetSampling::suits(const CacheSpec& spec) {
+  constexpr uint64_t kFewestSets = 1 << 12;
+  return spec.hashed && spec.sectors == 1 && !spec.flushed && !spec.cleaned &&
+         spec.lines / spec.ways >= kFewestSets;
+}
+
+void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
+  const Batch& batch = *lookup.batch;
+  PerLine<uint32_t> sets;
+  tags.find_sets(lookup, sets.data());
+  size_t sampled = 0;
+  for (size_t i = 0; i < batch.lines.size(); ++i) {
+    indices_[sampled] = static_cast<uint16_t>(i);
+    sampled += sets[i] * 0x9e3779b1u <= UINT32_MAX / kOneIn;  // spread evenly, and on no stride
+  }
+  for (size_t i = 0; i < sampled; ++i) {
+    lines_[i] = batch.lines[indices_[i]];
+    homes_.partitions[i] = batch.homes->partitions[indices_[i]];
+    homes_.frames[i] = batch.homes->frames[indices_[i]];
+  }
+  const Batch part = batch.with({lines_.data(), sampled}, nullptr, &homes_);
+  static_cast<LookupRequest&>(sample_) = lookup;
+  sample_.batch = &part;
+  tags.look_up(sample_);
+
+  lookup.hits_arrive_at = sample_.hits_arrive_at;
+  lookup.num_partial = 0;
+  infer_misses(lookup, sampled);
+  infer_victims(lookup);
+}
+
+void SetSampling::infer_misses(Lookup& lookup, size_t sampled) {
+  const size_t count = lookup.batch->lines.size();
+  const size_t like = lookup.batch->row * std::bit_width(2 * kMaxBatch) + std::bit_width(count);
+  missed_last_.resize(std::max(missed_last_.size(), like + 1), true);
+  uint8_t& missed_last = missed_last_[like];
+  lookup.num_misses = 0;
+  const auto miss = [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i)
+      lookup.misses[lookup.num_misses++] = static_cast<uint16_t>(i);
+  };
+  if (sampled == 0) return miss(0, missed_last ? count : 0);
+  const auto halfway = [&](size_t to) -> size_t {
+    return to == 0 ? 0 : to == sampled ? count : (indices_[to - 1] + indices_[to] + 1) / 2;
+  };
+  for (const size_t at : std::span(sample_.misses).first(sample_.num_misses)) {
+    miss(halfway(at), halfway(at + 1));
+  }
+  missed_last = 2 * sample_.num_misses > sampled;
+}
+
+// A dirty victim stands for the lines beside it in memory.
+void SetSampling::infer_victims(Lookup& lookup) const {
+  lookup.num_victims = std::min(sample_.num_victims * kOneIn, kMaxBatch);
+  for (size_t i = 0; i < lookup.num_victims; ++i) {
+    lookup.victims[i] = sample_.victims[i / kOneIn] ^ i % kOneIn;
+    lookup.victim_sectors[i] = 1;
+    lookup.evictors[i] = indices_[sample_.evictors[i / kOneIn]];
+  }
+}
+
+}  // namespace numaloc::sim

@@ -1,0 +1,33 @@
+// Looks up only the lines that fall into a few of a cache's sets, which then stand for all.
+//
+// Refilling a cache of 256 MB after each skip would cost more than the windows do. A batch's lines
+// were mostly used together before, so each is taken to hit if its nearest sampled line does.
+#pragma once
+
+#include "sim/tag_store.hpp"
+
+namespace numaloc::sim {
+
+class SetSampling {
+ public:
+  // The other sets go stale, so nothing may read them, and the sample must be a fair one.
+  static bool suits(const CacheSpec& spec);
+
+  // For a cache at the lines' homes.
+  void look_up(TagStore& tags, Lookup& lookup);
+
+ private:
+  static constexpr uint32_t kOneIn = 8;
+
+  void infer_misses(Lookup& lookup, size_t sampled);
+  void infer_victims(Lookup& lookup) const;
+
+  PerLine<uint16_t> indices_{};  // of the sampled lines, in the batch
+  PerLine<Line> lines_{};
+  Homes homes_{};
+  Lookup sample_{};
+  // By operand and size of batch, for a batch with no sampled line.
+  std::vector<uint8_t> missed_last_;
+};
+
+}  // namespace numaloc::sim
