@@ -59,7 +59,7 @@ class Placement {
   }
   uint32_t home(Address address) const { return home(region(address), address); }
 
-  static uint32_t interleaved_home(uint64_t page, Divisor partitions, bool hashed) {
+  static uint32_t interleaved_home(uint64_t page, auto partitions, bool hashed) {
     return static_cast<uint32_t>((page + (hashed ? rotation(page / partitions) : 0)) % partitions);
   }
 

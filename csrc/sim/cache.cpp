@@ -113,6 +113,11 @@ void Cache::pass_by(const Batch& batch) {
 Batch Cache::misses_of(const Batch& batch) {
   const size_t count = lookup_.num_misses;
   if (count == batch.lines.size() && lookup_.num_partial == 0) return batch.as(Operation::kRead);
+  if (lookup_.num_partial == batch.lines.size()) {  // as for the second halves of lines
+    const Sectors* const missed =
+        array_.spec_.sectors > 1 ? lookup_.missed_sectors.data() : nullptr;
+    return batch.with(batch.lines, missed, batch.homes).as(Operation::kRead);
+  }
   const auto index = [&](size_t miss) { return lookup_.misses[miss] % kPartial; };
   for (size_t i = 0; i < count; ++i) sent_lines_[i] = batch.lines[index(i)];
   const bool has_sectors = batch.sectors || (lookup_.num_partial != 0 && array_.spec_.sectors > 1);

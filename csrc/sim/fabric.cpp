@@ -18,18 +18,15 @@ Timing Fabric::deliver(const Batch& batch) {
   const bool outward = writes(batch.operation), back = reads(batch.operation);
   uint64_t* const link_sectors = context_.counters.link_sectors.data();
   uint64_t remote = 0;
-  const auto send = [&](uint32_t to, uint32_t sectors) {
-    sectors *= to != from;
+  for (uint32_t to = 0; to < partitions; ++to) {
+    if (to == from || homes.lines_at[to] == 0) continue;
+    uint32_t sectors = batch.sectors ? 0 : homes.lines_at[to] * context_.sectors;
+    for (size_t i = 0, count = batch.sectors ? batch.lines.size() : 0; i < count; ++i) {
+      sectors += (homes.partitions[i] == to) * count_of(batch.sectors[i]);
+    }
     if (outward) link_sectors[from * partitions + to] += sectors;
     if (back) link_sectors[to * partitions + from] += sectors;
     remote += sectors * (outward + back);
-  };
-  if (batch.sectors) {
-    for (size_t i = 0; i < batch.lines.size(); ++i) {
-      send(homes.partitions[i], count_of(batch.sectors[i]));
-    }
-  } else {
-    for (uint32_t to = 0; to < partitions; ++to) send(to, homes.lines_at[to] * context_.sectors);
   }
   context_.counters.rows[batch.row].remote += remote;
   if (!context_.timed) return timing;
@@ -58,17 +55,19 @@ Timing Fabric::update_copies(const Batch& batch) {
 
 Timing Fork::serve(const Batch& batch) {
   locator_.locate(batch.lines, batch.from.partition, homes_);
-  size_t counts[2] = {};
-  for (size_t i = 0; i < batch.lines.size(); ++i) {
-    // Writing to both branches spares the host a branch that it cannot predict.
-    branches_[0][counts[0]] = branches_[1][counts[1]] = batch.lines[i];
-    if (batch.sectors) {
-      branch_sectors_[0][counts[0]] = branch_sectors_[1][counts[1]] = batch.sectors[i];
+  // Writing to both branches spares the host a branch that it cannot predict.
+  const auto deal = [&](const auto* from, auto& branches) {
+    const uint32_t own = batch.from.partition;
+    for (size_t i = 0, count = batch.lines.size(), local = 0; i < count; ++i) {
+      const bool is_local = homes_.partitions[i] == own;
+      branches[0][local] = branches[1][i - local] = from[i];
+      local += is_local;
     }
-    const bool is_remote = homes_.partitions[i] != batch.from.partition;
-    counts[0] += !is_remote;
-    counts[1] += is_remote;
-  }
+  };
+  deal(batch.lines.data(), branches_);
+  if (batch.sectors) deal(batch.sectors, branch_sectors_);
+  const size_t local = homes_.lines_at[batch.from.partition];
+  const size_t counts[2] = {local, batch.lines.size() - local};
   Timing timing;
   for (const bool is_remote : {false, true}) {
     if (counts[is_remote] == 0) continue;

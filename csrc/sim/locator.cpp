@@ -21,19 +21,18 @@ Locator::Locator(const Placement& placement, uint32_t line_shift)
 }
 
 template <Rule kRule>
-bool Locator::locate_in(Region region, std::span<const Line> lines, uint32_t nearest,
-                        uint32_t* __restrict homes, Line* __restrict frames) const {
+bool Locator::locate_in(Region region, auto partitions, std::span<const Line> lines,
+                        uint32_t nearest, uint32_t* __restrict homes,
+                        Line* __restrict frames) const {
   region.rule = kRule;  // now a constant, so home() compiles to that rule alone
   const uint32_t line_shift = line_shift_, page_shift = region.page_shift;
   const Address offset_mask = (Address{1} << page_shift) - 1;
-  const Divisor partitions = partitions_;
   bool replicated = false;
   for (size_t i = 0; i < lines.size(); ++i) {
     const Address address = lines[i] << line_shift;
     uint64_t page = address >> page_shift;
     uint32_t home;
     if constexpr (kRule == Rule::kInterleaved || kRule == Rule::kHashed) {
-      // From the local divisor, which no store can change, so that the loop vectorises.
       home = Placement::interleaved_home(page, partitions, kRule == Rule::kHashed);
       page = page / partitions;
     } else {
@@ -63,13 +62,19 @@ bool Locator::locate(std::span<const Line> lines, uint32_t nearest, Homes& homes
       uint32_t* const partitions = homes.partitions.data() + begin;
       Line* const frames = homes.frames.data() + begin;
       if (region.rule == Rule::kInterleaved) {
-        locate_in<Rule::kInterleaved>(region, run, nearest, partitions, frames);
+        with_divisor(partitions_, [&](auto by) {
+          locate_in<Rule::kInterleaved>(region, by, run, nearest, partitions, frames);
+        });
       } else if (region.rule == Rule::kHashed) {
-        locate_in<Rule::kHashed>(region, run, nearest, partitions, frames);
+        with_divisor(partitions_, [&](auto by) {
+          locate_in<Rule::kHashed>(region, by, run, nearest, partitions, frames);
+        });
       } else if (region.rule == Rule::kTable) {
-        replicated |= locate_in<Rule::kTable>(region, run, nearest, partitions, frames);
+        replicated |=
+            locate_in<Rule::kTable>(region, partitions_, run, nearest, partitions, frames);
       } else {
-        replicated |= locate_in<Rule::kReplicated>(region, run, nearest, partitions, frames);
+        replicated |=
+            locate_in<Rule::kReplicated>(region, partitions_, run, nearest, partitions, frames);
       }
     }
     homes.count(lines.size(), placement_.partitions());

@@ -24,7 +24,7 @@ class Locator {
 
  private:
   template <Rule kRule>
-  bool locate_in(Region region, std::span<const Line> lines, uint32_t nearest,
+  bool locate_in(Region region, auto partitions, std::span<const Line> lines, uint32_t nearest,
                  uint32_t* __restrict homes, Line* __restrict frames) const;
 
   const Placement& placement_;

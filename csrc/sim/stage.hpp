@@ -36,7 +36,11 @@ constexpr uint32_t scramble(uint64_t value) {
   return bits ^ bits >> 13;
 }
 
-constexpr uint32_t count_of(Sectors sectors) { return 0x4332322132212110ull >> 4 * sectors & 15; }
+// In steps that vectorise over bytes.
+constexpr uint8_t count_of(Sectors sectors) {
+  const auto pairs = static_cast<uint8_t>(sectors - (sectors >> 1 & 5));
+  return static_cast<uint8_t>((pairs & 3) + (pairs >> 2));
+}
 
 // When a batch is done, and how much of its time is the latency of its path rather than queueing.
 struct Timing {
@@ -101,9 +105,9 @@ struct Batch {
     return {lines, sectors, homes, from, now, row, other, hints, segments};
   }
   // With each line counted as at least `least`.
-  uint32_t count_sectors(uint32_t per_line, uint32_t least = 1) const {
+  uint32_t count_sectors(uint32_t per_line, uint8_t least = 1) const {
     if (!sectors) return static_cast<uint32_t>(lines.size()) * per_line;
-    uint32_t count = 0;
+    uint16_t count = 0;
     for (size_t i = 0; i < lines.size(); ++i) count += std::max(count_of(sectors[i]), least);
     return count;
   }

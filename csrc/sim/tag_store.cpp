@@ -30,13 +30,16 @@ struct TagKernels {
     const uint32_t first = lookup.instance * per_instance;
     // A hash permutes each pass over the sets, so a contiguous range stays spread evenly.
     if (!store.spec_.hashed) {
-      for (size_t i = 0; i < count; ++i) out[i] = first + static_cast<uint32_t>(indices[i] % sets);
+      with_divisor(sets, [&](auto by) {
+        for (size_t i = 0; i < count; ++i) out[i] = first + static_cast<uint32_t>(indices[i] % by);
+      });
     } else if (sets.is_power_of_two()) {
       // As on a chip, it is linear within a page, so power-of-two strides spread evenly too, and
       // the pages lie anywhere.
       const uint32_t spread = per_instance / kPassesPerPage + 1;
+      const int shift = std::countr_zero(per_instance);
       for (size_t i = 0; i < count; ++i) {
-        const uint64_t pass = indices[i] / sets;
+        const uint64_t pass = indices[i] >> shift;
         const uint32_t flipped =
             static_cast<uint32_t>(pass) % kPassesPerPage * spread ^ scramble(pass / kPassesPerPage);
         out[i] = first + ((static_cast<uint32_t>(indices[i]) ^ flipped) & (per_instance - 1));

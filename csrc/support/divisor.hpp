@@ -32,4 +32,21 @@ class Divisor {
   int shift_;
 };
 
+// Divides as a Divisor that is a power of two does, in a loop that can then be vectorised.
+struct PowerOfTwo {
+  int shift;
+
+  friend uint64_t operator/(uint64_t number, PowerOfTwo by) { return number >> by.shift; }
+  friend uint64_t operator%(uint64_t number, PowerOfTwo by) {
+    return number & ((uint64_t{1} << by.shift) - 1);
+  }
+};
+
+// Returns work(divisor), compiled once for a power of two and once for the rest.
+template <class Work>
+auto with_divisor(Divisor divisor, const Work& work) {
+  return divisor.is_power_of_two() ? work(PowerOfTwo{std::countr_zero(divisor.value())})
+                                   : work(divisor);
+}
+
 }  // namespace numaloc
