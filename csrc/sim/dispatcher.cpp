@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sim/stage.hpp"
+
 namespace numaloc::sim {
 
 Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch,
@@ -32,6 +34,10 @@ Dispatcher::Dispatcher(const MachineSpec& machine, const ScheduledDispatch& disp
     }
   }
   if (!is_pooled_) return;
+  // Even the first workgroups go to no die that their ids could foretell.
+  std::ranges::stable_sort(slots_, {}, [](const WorkgroupSlot& slot) {
+    return std::pair(slot.rank, scramble(uint64_t{slot.rank} << 20 | slot.die << 10 | slot.cu));
+  });
   queues_ = {{{dispatch.order.begin(), dispatch.order.end()}}};
   std::ranges::sort(queues_[0].workgroups, {}, [&](uint32_t each) { return turns_[each]; });
 }

@@ -19,8 +19,8 @@ class Dispatcher {
   // Throws InputError if the schedule does not fit the program or the machine.
   Dispatcher(const MachineSpec& machine, const ScheduledDispatch& dispatch, Progress& progress);
 
-  // Those that get a workgroup, in the order in which they first do: dies take turns, and each
-  // gives all its compute units one workgroup before any has two.
+  // Those that get a workgroup, in the order in which they first do: dies take turns unless they
+  // are pooled, and each gives all its compute units one workgroup before any has two.
   const std::vector<WorkgroupSlot>& slots() const { return slots_; }
 
   // By workgroup: its turn on its die times the dies, plus that die. A kernel that remaps its ids

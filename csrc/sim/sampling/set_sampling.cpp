@@ -17,6 +17,12 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
     indices_[sampled] = static_cast<uint16_t>(i);
     sampled += sets[i] * 0x9e3779b1u <= UINT32_MAX / kOneIn;  // spread evenly, and on no stride
   }
+  if (sampled == 0) {
+    // The other sets see only batches like this one, which is enough to keep a hot line.
+    tags.look_up(lookup);
+    if (!missed_last(batch)) lookup.num_misses = 0;
+    return;
+  }
   for (size_t i = 0; i < sampled; ++i) {
     lines_[i] = batch.lines[indices_[i]];
     homes_.partitions[i] = batch.homes->partitions[indices_[i]];
@@ -33,24 +39,25 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
   infer_victims(lookup);
 }
 
+uint8_t& SetSampling::missed_last(const Batch& batch) {
+  const size_t like =
+      batch.row * std::bit_width(2 * kMaxBatch) + std::bit_width(batch.lines.size());
+  missed_last_.resize(std::max(missed_last_.size(), like + 1), true);
+  return missed_last_[like];
+}
+
 void SetSampling::infer_misses(Lookup& lookup, size_t sampled) {
   const size_t count = lookup.batch->lines.size();
-  const size_t like = lookup.batch->row * std::bit_width(2 * kMaxBatch) + std::bit_width(count);
-  missed_last_.resize(std::max(missed_last_.size(), like + 1), true);
-  uint8_t& missed_last = missed_last_[like];
   lookup.num_misses = 0;
-  const auto miss = [&](size_t begin, size_t end) {
-    for (size_t i = begin; i < end; ++i)
-      lookup.misses[lookup.num_misses++] = static_cast<uint16_t>(i);
-  };
-  if (sampled == 0) return miss(0, missed_last ? count : 0);
   const auto halfway = [&](size_t to) -> size_t {
     return to == 0 ? 0 : to == sampled ? count : (indices_[to - 1] + indices_[to] + 1) / 2;
   };
   for (const size_t at : std::span(sample_.misses).first(sample_.num_misses)) {
-    miss(halfway(at), halfway(at + 1));
+    for (size_t i = halfway(at), end = halfway(at + 1); i < end; ++i) {
+      lookup.misses[lookup.num_misses++] = static_cast<uint16_t>(i);
+    }
   }
-  missed_last = 2 * sample_.num_misses > sampled;
+  missed_last(*lookup.batch) = 2 * sample_.num_misses > sampled;
 }
 
 // A dirty victim stands for the lines beside it in memory.

@@ -19,6 +19,7 @@ class SetSampling {
  private:
   static constexpr uint32_t kOneIn = 8;
 
+  uint8_t& missed_last(const Batch& batch);
   void infer_misses(Lookup& lookup, size_t sampled);
   void infer_victims(Lookup& lookup) const;
 

@@ -83,7 +83,10 @@ class Sample:
 def only(whole: Setting, indices: Sequence[int]) -> Setting:
     trace = replace(whole.trace, dispatches=tuple(whole.trace.dispatches[at] for at in indices))
     plan = replace(whole.plan, schedules=tuple(whole.plan.schedules[at] for at in indices))
-    return whole._replace(trace=trace, plan=plan)
+    is_whole = len(indices) == len(whole.trace.dispatches)
+    return Setting(
+        trace, whole.machine if is_whole else whole.machine.unrested, plan, whole.options
+    )
 
 
 def _kinds(

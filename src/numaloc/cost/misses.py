@@ -9,6 +9,7 @@ from numaloc._core.reuse import Profiler
 from numaloc.cost.simulation.results import Lookups, Simulation
 from numaloc.cost.strides import crowding_stride
 from numaloc.machines import Machine
+from numaloc.machines.occupancy import lds_in_l1_bytes
 from numaloc.support.records import Record
 from numaloc.trace.model import Dispatch, Trace
 
@@ -173,12 +174,15 @@ class MissProfiler:
         lookups = whole.hits + whole.misses
         # A sample can stray past these bounds, and so can a dispatch whose forerunner gained more.
         optimal_misses = min(max(round(summed.optimal_misses), summed.classes[0]), whole.misses)
+        size_bytes = machine.caches[level].size_bytes
+        if level == "l1":
+            size_bytes = max(size_bytes - lds_in_l1_bytes(dispatch, machine), machine.line_bytes)
         return LevelMisses(
             *summed.classes,
             enough_bytes=_enough_bytes(summed),
-            size_bytes=machine.caches[level].size_bytes,
+            size_bytes=size_bytes,
             sampled_share=sum(each.followed for each in tallies) / lookups if lookups else 1.0,
-            curve=_curve(summed, lookups, machine.line_bytes, machine.caches[level].size_bytes),
+            curve=_curve(summed, lookups, machine.line_bytes, size_bytes),
             operands=tuple(operands[name] for name in order),
             optimal_misses=optimal_misses if level in self._optimal_levels else None,
         )

@@ -121,7 +121,9 @@ def _larger(machine: Machine, level: str, enough_bytes: int) -> Iterator[WhatIf]
 def _more_associative(machine: Machine, level: str) -> WhatIf:
     cache = machine.caches[level]
     lines = cache.size_bytes // machine.line_bytes
-    divisors = (ways for ways in range(_MAX_WAYS, cache.ways, -1) if lines % ways == 0)
+    # The LDS leaves whole sets, so wide ones would lose much of what it leaves.
+    most = _MAX_WAYS // 4 if level == "l1" and machine.l1.includes_lds else _MAX_WAYS
+    divisors = (ways for ways in range(most, cache.ways, -1) if lines % ways == 0)
     ways = next(divisors, cache.ways)
     text = f"a hashed, {ways}-way {level_label(level)} of the same size"
     return WhatIf("conflict", level, text, {f"{level}.hashed": True, f"{level}.ways": ways})

@@ -277,6 +277,12 @@ class Machine(_Table, frozen=True, kw_only=True):
         """The levels that results report, nearest first."""
         return {"l1": self.l1, "l2": self.l2} | ({"llc": self.llc} if self.llc else {})
 
+    @property
+    def unrested(self) -> "Machine":
+        """The same chip in the middle of a long run, with its burst of power spent."""
+        power = self.power and msgspec.structs.replace(self.power, burst_joules=0)
+        return msgspec.structs.replace(self, power=power)
+
     def instances(self, level: str) -> int:
         """How many caches a level has."""
         if level == "l1":

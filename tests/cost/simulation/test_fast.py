@@ -67,6 +67,19 @@ def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_
     assert fast.memory.written_bytes == pytest.approx(written, rel=0.1)
 
 
+def test_a_hot_line_still_hits_in_a_sampled_llc():
+    build = numaloc.WorkloadBuilder("fp32")
+    data, counters = build.tensor("data", 32, 1 << 22), build.tensor("counters", 8, 32)
+    kernel = build.kernel("stream", 32, max_workgroups_per_cu=1)
+    for at in kernel.loop(0, 1 << 22, 1024):
+        kernel.store(data[kernel.x, at + 4 * kernel.thread + kernel.items(4)])
+    kernel = build.kernel("count", 1024, waves=1)
+    kernel.atomic_add(counters[kernel.x % 8, kernel.lane % 32])
+    long, short = numaloc.simulate(build.finish(), CHIP, ideal=False, fast=True).dispatches
+    assert long.simulation.sampled < 0.5
+    assert short.simulation.memory.read_bytes <= 8 * 128
+
+
 def test_its_work_grows_far_more_slowly_than_the_dispatch():
     small, large = (
         run(numaloc.workload("gemm", **GEMM | {"k": k}), fast=True) for k in (8192, 1 << 17)

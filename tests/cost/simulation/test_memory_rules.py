@@ -137,6 +137,7 @@ def test_the_lds_may_take_its_room_from_the_l1(lds_bytes, hit_rate):
     trace, machine = Trace((replace(dispatch, resources=needs),)), plain({"l1.includes_lds": True})
     (found,) = analyze(trace, machine).dispatches
     assert found.simulation.levels["l1"].hit_rate == hit_rate
+    assert found.misses["l1"].size_bytes == 32 * KB - lds_bytes
     assert (found.misses["l1"].capacity, found.misses["l1"].conflict) == (128 * (not hit_rate), 0)
 
 

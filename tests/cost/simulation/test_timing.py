@@ -148,6 +148,21 @@ def test_a_pooled_chip_gives_a_workgroup_to_the_die_that_has_room(pooled, placed
     assert result.cycles == pytest.approx(loops * 1e6, rel=0.01)
 
 
+def test_no_schedule_keeps_neighbours_on_one_die_of_a_pooled_chip():
+    build = WorkloadBuilder("fp32")
+    data = build.tensor("data", 1024, 1024)
+    kernel = build.kernel("pairs", 2048)
+    # Workgroups two apart share a page, and would share a die if the dies took turns.
+    kernel.load(data[kernel.x // 4 * 2 + kernel.x % 2, 4 * kernel.thread + kernel.items(4)])
+    trace = build.finish()
+    pinned, pooled = (
+        simulate(trace, machine_of("h100", {"dispatch_pooled": each}), counts_only=True)
+        for each in (False, True)
+    )
+    assert pinned.remote_bytes == pytest.approx(4 * MB / 2, rel=0.1)
+    assert pooled.remote_bytes == pytest.approx(4 * MB * 3 / 4, rel=0.1)
+
+
 @pytest.mark.parametrize(("resident", "rounds"), [(1, 4), (2, 2), (4, 1)])
 def test_occupancy_sets_how_many_workgroups_overlap(resident, rounds):
     dispatch = dispatch_of(

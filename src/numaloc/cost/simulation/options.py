@@ -56,6 +56,11 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
             "PyTorch's operators are modelled: their tensors are real, but their tiles and order "
             "are what a tuned library might choose."
         )
+    if options.is_timed and machine.power and machine.power.burst_joules:
+        notes.append(
+            "A trace finds the chip rested, as a benchmark does, unless it repeats itself. In a long "
+            "run, a short kernel that draws full power is slower."
+        )
     if machine.dispatch_pooled:
         notes.append(
             f"{machine.name} gives a workgroup to whichever die has room, so a schedule sets only "

@@ -54,8 +54,6 @@ class FoldedSimulator:
     def __init__(self, machine: Machine, exact: bool, threads: int | None) -> None:
         self.machine, self.options = machine, SimulationOptions(fast=not exact)
         self._threads = threads
-        # Steps follow one another, so no kernel finds the chip rested.
-        self._busy_machine = machine.with_fields({"power.burst_joules": 0} if machine.power else {})
         self._known: dict[Hashable, Simulation] = {}
         self.simulated_launches = 0
 
@@ -79,7 +77,7 @@ class FoldedSimulator:
         """Each result's operands follow its instance's."""
         if not instances:
             return []
-        trace, machine = Trace(dispatches_of(instances)), self._busy_machine
+        trace, machine = Trace(dispatches_of(instances)), self.machine.unrested
         plan = make_plan(trace, machine, None, None)
         results = simulate_trace(trace, machine, plan, self.options, self._threads)
         self.simulated_launches += len(instances)

@@ -1,5 +1,6 @@
 """Triton's compiler, stopped long before the end, where nearly all of its time would go."""
 
+from dataclasses import replace
 from typing import Any
 
 from triton import knobs
@@ -86,7 +87,8 @@ class EarlyCompiler:
             module = parse_module(self._printed[key], self._context)
             module.context = self._context
             return module
-        backend, options = variant.backend, variant.options
+        # The checks for overflow are dead code here, and slow to build.
+        backend, options = variant.backend, replace(variant.options, sanitize_overflow=False)
         helpers = backend.get_codegen_implementation(options), backend.get_module_map()
         with as_unusable():
             module = variant.src.make_ir(gpu_target(self._target), options, *helpers, self._context)
