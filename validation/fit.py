@@ -6,12 +6,14 @@ a few constants to lessen the errors on a sample of the tables that feel them. I
 """
 
 import argparse
+import heapq
 import math
 import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import attrgetter
@@ -31,17 +33,20 @@ Vector = NDArray[np.float64]
 
 # A derivative is taken over this share of a constant's range, and a step moves it two at most.
 _PROBE = 0.1
+_STEPS = 5
 _PULL_TO_MIDDLE = 0.02  # settles a constant that the rows leave open
 _WEIGHTS = {GAIN: 3}
 _RANKING, _CHOICE_WEIGHT = "ranked", 10
 _TOO_CLOSE = 0.02  # configurations this near in time are about as likely to be chosen
 _RANKED_SHAPES, _RANKED_REQUESTS, _GOOD_TIMES = 40, 4e6, 1.2
+_FASTEST_ROWS = 8
 
 
 class Stage(NamedTuple):
     """`constants` have a plausible range each. `tables` have the rows to draw, and their largest
     size in millions of lines. Rows of the `relatives` count too, as they inherit the constants.
-    On some shapes of the table `ranked`, so does what the first choice of configuration loses."""
+    Of the table `ranked`, so do the fastest rows, and what the first choice of configuration loses.
+    """
 
     preset: str
     constants: Mapping[str, tuple[float, float]]
@@ -203,18 +208,31 @@ def _rows(stage: Stage) -> list[Row]:
     return chosen
 
 
-def _contests(stage: Stage) -> list[list[Row]]:
-    """For a few shapes, the configurations that come near the best one."""
+def _ranked_shapes(stage: Stage) -> list[list[Row]]:
     shapes = defaultdict(list)
     for row in sample([stage.ranked] if stage.ranked else [], fitted=True, per_table=1 << 20):
         shapes[row.shape].append(row)
+    return list(shapes.values())
+
+
+def _seconds(row: Row) -> float:
+    return row.measured["seconds"]
+
+
+def _contests(shapes: list[list[Row]]) -> list[list[Row]]:
+    """For a few shapes, the configurations that come near the best one."""
     contests = []
-    for rows in shapes.values():
-        best = min(rows, key=lambda row: row.measured["seconds"])
+    for rows in shapes:
+        best = min(rows, key=_seconds)
         if best.requests < _RANKED_REQUESTS:
-            limit = _GOOD_TIMES * best.measured["seconds"]
-            contests.append([row for row in rows if row.measured["seconds"] < limit])
+            contests.append([row for row in rows if _seconds(row) < _GOOD_TIMES * _seconds(best)])
     return random.Random(0).sample(contests, min(len(contests), _RANKED_SHAPES))
+
+
+def _fastest(shapes: list[list[Row]]) -> list[Row]:
+    """The rows of most FLOP/s, one for each shape. Few drawn at random reach the power cap."""
+    winners = [replace(min(rows, key=_seconds), table="fastest") for rows in shapes]
+    return heapq.nlargest(_FASTEST_ROWS, winners, key=lambda row: row.flops / _seconds(row))
 
 
 def _fields(stage: Stage, shares: Vector) -> dict[str, float]:
@@ -236,9 +254,10 @@ class _Objective:
 
     def __init__(self, stage: Stage, pool: Executor) -> None:
         self._stage, self._pool = stage, pool
-        contests = _contests(stage)
-        self._rows = _rows(stage), [*chain(*contests)]
-        self._contests = [np.log([row.measured["seconds"] for row in each]) for each in contests]
+        shapes = _ranked_shapes(stage)
+        contests = _contests(shapes)
+        self._rows = _rows(stage) + _fastest(shapes), [*chain(*contests)]
+        self._contests = [np.log([*map(_seconds, each)]) for each in contests]
         self._groups: list[str] = []
         self._weights = np.empty(0)
 
@@ -275,19 +294,21 @@ class _Objective:
         return sum(losses) / max(len(losses), 1)
 
 
-def _best_shares(objective: _Objective, shares: Vector, errors: Vector, slopes: Vector) -> Vector:
+def _best_shares(
+    objective: _Objective, shares: Vector, errors: Vector, slopes: Vector, reach: float
+) -> Vector:
     """The least cost of the linear model, by coordinate descent."""
     best = shares.copy()
     for _ in range(8):
         for at, unit in enumerate(np.eye(len(shares))):
-            values = np.clip(shares[at] + _PROBE * np.linspace(-2, 2, 81), 0, 1)
+            values = np.clip(shares[at] + np.linspace(-reach, reach, 81), 0, 1)
             tried = [best + unit * (value - best[at]) for value in values]
             best = min(tried, key=lambda x: objective.cost(x, errors + (x - shares) @ slopes))
     return best
 
 
 def fit(stage: Stage, rounds: int, pool: Executor) -> dict[str, float]:
-    """From the preset's present values. Each round takes two steps on one set of derivatives."""
+    """From the preset's present values. Each round tries a few steps on one set of derivatives."""
     objective, machine = _Objective(stage, pool), load_machine(stage.preset)
     shares = np.array(
         [
@@ -300,12 +321,14 @@ def fit(stage: Stage, rounds: int, pool: Executor) -> dict[str, float]:
     for _ in range(rounds):
         probes = np.diag(np.where(shares < 0.5, _PROBE, -_PROBE))
         slopes = np.array([(objective.errors(shares + p) - errors) / p.sum() for p in probes])
-        for _ in range(2):
-            tried = _best_shares(objective, shares, errors, slopes)
+        reach = 2 * _PROBE
+        for _ in range(_STEPS):
+            tried = _best_shares(objective, shares, errors, slopes, reach)
             found = objective.errors(tried)
-            if objective.cost(tried, found) >= objective.cost(shares, errors):
-                break
-            shares, errors = tried, found
+            if objective.cost(tried, found) < objective.cost(shares, errors):
+                shares, errors = tried, found
+            else:
+                reach /= 2
         print(_fields(stage, shares))
         objective.report(errors)
     return _fields(stage, shares)

@@ -69,10 +69,11 @@ struct Homes {
 
   void count(size_t lines, uint32_t num_partitions) {
     if (num_partitions <= 4) {
-      // Four counters in a register vectorise, where those in memory wait on one another.
-      uint64_t packed = 0;
-      for (size_t i = 0; i < lines; ++i) packed += uint64_t{1} << uint64_t{16 * partitions[i]};
-      for (uint32_t at = 0; at < 4; ++at) lines_at[at] = packed >> 16 * at & 0xffff;
+      // Three counters in a word vectorise, where those in memory wait on one another.
+      uint32_t packed = 0;
+      for (size_t i = 0; i < lines; ++i) packed += 1u << 10 * partitions[i];
+      for (uint32_t at = 0; at < 3; ++at) lines_at[at] = packed >> 10 * at & 1023;
+      lines_at[3] = static_cast<uint32_t>(lines) - lines_at[0] - lines_at[1] - lines_at[2];
       return;
     }
     std::fill_n(lines_at.begin(), num_partitions, 0);
