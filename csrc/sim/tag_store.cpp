@@ -13,6 +13,8 @@ namespace numaloc::sim {
 namespace {
 
 constexpr uint32_t kPassesPerPage = 8;  // a page of 2 MB, over the sets of AMD's L2
+// Any three neighbouring bits tell the passes apart, so a band of columns spreads at every pitch.
+constexpr uint32_t kEveryThirdBit = 0x49249249;
 
 bool can_lack_data(const CacheSpec& spec) { return spec.sectors > 1 || spec.fetches_written_lines; }
 
@@ -36,12 +38,11 @@ struct TagKernels {
     } else if (sets.is_power_of_two()) {
       // As on a chip, it is linear within a page, so power-of-two strides spread evenly too, and
       // the pages lie anywhere.
-      const uint32_t spread = per_instance / kPassesPerPage + 1;
       const int shift = std::countr_zero(per_instance);
       for (size_t i = 0; i < count; ++i) {
         const uint64_t pass = indices[i] >> shift;
-        const uint32_t flipped =
-            static_cast<uint32_t>(pass) % kPassesPerPage * spread ^ scramble(pass / kPassesPerPage);
+        const uint32_t flipped = static_cast<uint32_t>(pass) % kPassesPerPage * kEveryThirdBit ^
+                                 scramble(pass / kPassesPerPage);
         out[i] = first + ((static_cast<uint32_t>(indices[i]) ^ flipped) & (per_instance - 1));
       }
     } else {

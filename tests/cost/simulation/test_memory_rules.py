@@ -160,6 +160,18 @@ def test_hashed_sets_hold_a_cacheful_of_evenly_spaced_pieces(stride_bytes):
     assert result.levels["l2"].hit_rate == 0.5  # 4 MB, as was measured with pieces 1 MB apart
 
 
+@pytest.mark.parametrize("pitch_bytes", [KB << bits for bits in range(9)])
+def test_hashed_sets_take_one_line_each_of_a_band_down_a_page(pitch_bytes):
+    build, rows, width = WorkloadBuilder("fp32"), 2 * MB // pitch_bytes, pitch_bytes // 4 // 8
+    data = build.tensor("data", rows, 8 * width)
+    kernel = build.kernel("twice", 1)
+    for at in 2 * list(range(0, rows * width, 1024)):
+        element = at + 4 * kernel.thread + kernel.items(4)
+        kernel.load(data[element // width, element % width])
+    machine = plain({"l2.size_bytes": 256 * KB, "l2.ways": 1, "l2.hashed": True})
+    assert simulate(build.finish(), machine, counts_only=True).levels["l2"].hit_rate == 0.5
+
+
 PORTS = {"fabric.die_bytes_per_second": 21e9, "fabric.dies_per_write_path": 2}
 
 
