@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint32_t kPassesPerPage = 8;  // a page of 2 MB, over the sets of AMD's L2
 // Any three neighbouring bits tell the passes apart, so a band of columns spreads at every pitch.
-constexpr uint32_t kEveryThirdBit = 0x49249249;
+constexpr uint32_t kEveryThirdBit = 0x12492492;
 
 bool can_lack_data(const CacheSpec& spec) { return spec.sectors > 1 || spec.fetches_written_lines; }
 
@@ -41,8 +41,8 @@ struct TagKernels {
       const int shift = std::countr_zero(per_instance);
       for (size_t i = 0; i < count; ++i) {
         const uint64_t pass = indices[i] >> shift;
-        const uint32_t flipped = static_cast<uint32_t>(pass) % kPassesPerPage * kEveryThirdBit ^
-                                 scramble(pass / kPassesPerPage);
+        const uint32_t repeated = static_cast<uint32_t>(pass) % kPassesPerPage * kEveryThirdBit;
+        const uint32_t flipped = repeated >> (31 - shift) ^ scramble(pass / kPassesPerPage);
         out[i] = first + ((static_cast<uint32_t>(indices[i]) ^ flipped) & (per_instance - 1));
       }
     } else {
