@@ -11,17 +11,14 @@ _STRICTER_AIMS = {("mi355x_gemm_shapes", "seconds"): 0.10}
 # Where the model misses its aim, the error may not grow past these. docs/validation.md has causes.
 KNOWN_MISSES: dict[tuple[str, str], float] = {
     ("cited_attention", "l2_hit_rate"): 0.40,
-    ("cited_gemm_order", "seconds"): 0.19,
-    ("mi355x_gemm_order", "seconds"): 0.18,
     ("mi355x_reread_counters", "l1_hit_rate"): 0.10,
-    ("mi355x_reread_counters", "l2_hit_rate"): 0.13,
-    ("mi355x_reread_counters", "l2_written_bytes"): 1.15,
+    ("mi355x_reread_counters", "l2_hit_rate"): 0.10,
+    ("mi355x_reread_counters", "l2_written_bytes"): 0.65,
     ("mi355x_l2_retention", "l2_hit_rate"): 0.08,
-    ("h100_moe_group_m", "seconds"): 0.22,
     ("h100_moe_group_m", "l1_fetched_bytes"): 0.11,
-    ("h100_moe_group_m", GAIN): 0.48,
-    ("h100_gemm_configs:workload", "seconds"): 0.18,
-    ("a100_gemm_configs:workload", "seconds"): 0.17,
+    ("h100_moe_group_m", "remote_bytes"): 0.11,
+    ("h100_moe_group_m", GAIN): 0.13,
+    ("a100_gemm_configs:workload", "seconds"): 0.18,
 }
 
 

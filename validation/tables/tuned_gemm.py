@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from numaloc import Trace, workload
+from numaloc import Trace, load_machine, workload
 from numaloc.sources.workloads.builtin.tiling import Tiling
 from validation.kernels.gemm import grouped_gemm
 from validation.rows import Caches, Line, Row, Timer, gemm_requests, machine_of, whole
@@ -65,4 +65,5 @@ def mi300x_gemm_streamk(line: Line) -> Row:
 
 
 def inductor_as_workload(line: Line) -> Row:
-    return _row(line, _workload(line), Timer.EVENTS, Caches.EMPTY)
+    target = load_machine(machine_of(line["gpu"])).target
+    return _row(line, _workload(line, target=target), Timer.EVENTS, Caches.EMPTY)

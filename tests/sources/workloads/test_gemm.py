@@ -101,6 +101,16 @@ def test_stages_limit_occupancy_through_lds():
     assert workgroups_per_cu(gemm(waves=None, **sizes), mi355x) == 1
 
 
+# As Triton compiles these tiles in 3 stages.
+@pytest.mark.parametrize(("target", "lds_bytes"), [("sm_80", 64 << 10), ("sm_90", 96 << 10)])
+def test_an_nvidia_target_has_warps_and_the_same_footprint(target, lds_bytes):
+    sizes = {"tile_m": 128, "tile_n": 128, "tile_k": 64, "waves": 4, "stages": 3}
+    dispatch = gemm(target=target, **sizes)
+    assert (dispatch.resources.lanes_per_wave, dispatch.resources.lds_bytes) == (32, lds_bytes)
+    assert touches(dispatch, "A", Operation.READ, 2) == Counter(range(40 * 80))
+    assert touches(dispatch, "C", Operation.WRITE, 2) == Counter(range(40 * 48))
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
@@ -110,6 +120,7 @@ def test_stages_limit_occupancy_through_lds():
         ({"stages": 10**9}, "stages are over the limit"),
         ({"waves": 10**9}, "waves are over the limit"),
         ({"dtype": "half"}, "dtype"),
+        ({"target": "sm90"}, "sm_90"),
     ],
 )
 def test_impossible_parameters_are_refused(parameters, message):

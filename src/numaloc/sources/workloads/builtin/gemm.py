@@ -3,6 +3,7 @@
 from typing import Literal
 
 from numaloc.errors import InputError
+from numaloc.sources.targets import DEFAULT_TARGET, find_target
 from numaloc.sources.workloads.builder import WorkloadBuilder
 from numaloc.sources.workloads.builtin.layouts import banded, chunked, tiles
 from numaloc.sources.workloads.builtin.tiling import Tiling
@@ -31,6 +32,7 @@ def gemm(
     ldb: int | None = None,
     b_layout: Literal["nk", "kn"] = "nk",
     block_scales: bool = False,
+    target: str = DEFAULT_TARGET,
 ) -> Trace:
     """A tiled matrix product, C[m, n] = A[m, k] B[n, k]^T.
 
@@ -40,7 +42,8 @@ def gemm(
     stages, and a workgroup has its compute unit to itself. `split_k` workgroups share a tile's
     depth, and add into C atomically. `lda` and `ldb` are row pitches in elements, and `b_layout`
     says whether B is stored [n, k] or [k, n]. With `block_scales`, each step has a scale for each
-    row of A and one for its tile of B, as DeepSeek's FP8 products do.
+    row of A and one for its tile of B, as DeepSeek's FP8 products do. `target` is the
+    architecture whose lanes and LDS buffers it has, such as sm_90.
     """
     build = WorkloadBuilder(dtype)
     a = build.tensor("A", m, k, pitch=lda)
@@ -50,18 +53,22 @@ def gemm(
     check_limit(stages or 0, _MAX_STAGES, "stages")
     if split_k > tiles(k, tile_k):
         raise InputError(f"split_k ({split_k}) must not exceed the {tiles(k, tile_k)} steps of k")
+    chip = find_target(target)
     tiling = Tiling(
         *(tile_m, tile_n, tile_k),
         waves=waves or min(tiles(min(tile_m, tile_n) * tile_k, 512), 8),
         stages=stages or 2,
         element_bytes=a.element_bytes,
+        lanes_per_wave=chip.lanes_per_wave,
         block_scales=block_scales,
+        is_async=chip.backend == "cuda" and chip.capability >= (9, 0),
     )
     rows, columns, steps = tiles(m, tile_m), tiles(n, tile_n), tiles(tiles(k, tile_k), split_k)
     kernel = build.kernel(
         "gemm",
         *(rows * columns, split_k),
         waves=tiling.waves,
+        lanes_per_wave=tiling.lanes_per_wave,
         registers_per_lane=tiling.registers_per_lane,
         lds_bytes=tiling.lds_bytes,
         max_workgroups_per_cu=0 if waves or stages else 1,

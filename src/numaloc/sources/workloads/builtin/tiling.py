@@ -42,6 +42,7 @@ class Tiling:
     shares_depth: bool = False  # each wave takes a part of k, where the tile is too small to divide
     hand_scheduled: bool = False
     block_scales: bool = False
+    is_async: bool = False  # products read the LDS as they run, and so hold one more buffer
 
     @property
     def step_bytes(self) -> int:
@@ -49,12 +50,20 @@ class Tiling:
 
     @property
     def lds_bytes(self) -> int:
-        return max(self.stages - 1, 1) * self.step_bytes
+        return max(self.stages - 1 + self._uses_warpgroups, 1) * self.step_bytes
 
     @property
     def registers_per_lane(self) -> int:
         fragments = tiles(self._wave_edges * _FRAGMENT_BYTES, _REGISTER_BYTES * self.lanes_per_wave)
-        return self._accumulators + fragments + _INDEX_REGISTERS
+        return self._accumulators + fragments * (not self._uses_warpgroups) + _INDEX_REGISTERS
+
+    @property
+    def _fills_warpgroup(self) -> bool:
+        return self.waves >= _WARPGROUP_WAVES and self.m >= _WARPGROUP_ROWS
+
+    @property
+    def _uses_warpgroups(self) -> bool:
+        return self.is_async and self._fills_warpgroup
 
     @property
     def _copies_to_lds(self) -> bool:
@@ -131,13 +140,12 @@ class Tiling:
             read_bytes = written_bytes
         loads = tiles(written_bytes, instruction_bytes)
         scaling = _INSTRUCTIONS_PER_SCALING * self._accumulators * self.block_scales
-        fills_warpgroup = self.waves >= _WARPGROUP_WAVES and self.m >= _WARPGROUP_ROWS
         kernel.compute(
             vector=_STEP_INSTRUCTIONS + _INSTRUCTIONS_PER_LOAD * loads + scaling,
             lds=tiles(read_bytes, instruction_bytes),
             lds_bytes=read_bytes + (0 if self._copies_to_lds else written_bytes),
             matrix_flops=2 * self.m * self.n * self.k // self.waves,
-            matrix_kind="unknown" if fills_warpgroup else "wave",
+            matrix_kind="unknown" if self._fills_warpgroup else "wave",
             serial=self.block_scales,
             barriers=int(not self.hand_scheduled),  # all must have read a buffer before its refill
         )
