@@ -45,7 +45,7 @@ Time Dram::load_delay(Time now, Time service) {
 Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
   const size_t count = batch.lines.size();
   const Homes& homes = *batch.homes;
-  const Divisor channels = channels_per_partition_, stripe_lines = stripe_lines_;
+  const Reciprocal channels = channels_per_partition_, stripe_lines = stripe_lines_;
   const int interleave_shift = std::countr_zero(spec_.channel_interleave_lines);
   const uint32_t channels_per_home = spec_.channels, banks_per_channel = spec_.banks;
   PerLine<uint64_t> row_at;
@@ -55,8 +55,8 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
     row_at[i] = homes.frames[i] / stripe_lines;
     const uint32_t hash = scramble(row_at[i]);
     const auto turn = static_cast<uint32_t>(homes.frames[i] >> interleave_shift) + (hash & 0xffff);
-    channel_at[i] =
-        homes.partitions[i] * channels_per_home + static_cast<uint32_t>(turn % channels);
+    const auto rounds = static_cast<uint32_t>(turn / channels);
+    channel_at[i] = (homes.partitions[i] - rounds) * channels_per_home + turn;
     bank_at[i] = channel_at[i] * banks_per_channel + ((hash >> 16) * banks_per_channel >> 16);
   }
 

@@ -26,8 +26,8 @@ class Dram final : public Stage {
 
   Context& context_;
   MemorySpec spec_;
-  Divisor channels_per_partition_;
-  Divisor stripe_lines_;  // a stripe is one row of each of a partition's channels
+  Reciprocal channels_per_partition_;
+  Reciprocal stripe_lines_;  // a stripe is one row of each of a partition's channels
   Time read_service_, write_service_, streaming_service_;  // of a line
   std::vector<Server> channels_;
   std::vector<Bank> banks_;

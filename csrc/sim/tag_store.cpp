@@ -46,9 +46,13 @@ struct TagKernels {
         out[i] = first + ((static_cast<uint32_t>(indices[i]) ^ flipped) & (per_instance - 1));
       }
     } else {
+      const Reciprocal by_sets(per_instance);
       for (size_t i = 0; i < count; ++i) {
-        const uint64_t pass = indices[i] / sets, turn = scramble(pass) * sets.value() >> 32;
-        const auto set = static_cast<uint32_t>(indices[i] - pass * sets.value() + turn);
+        const uint64_t pass = indices[i] / by_sets;
+        const auto turn = static_cast<uint32_t>(uint64_t{scramble(pass)} * per_instance >> 32);
+        const uint32_t place =
+            static_cast<uint32_t>(indices[i]) - static_cast<uint32_t>(pass) * per_instance;
+        const uint32_t set = place + turn;
         out[i] = first + std::min(set, set - per_instance);
       }
     }

@@ -42,6 +42,28 @@ struct PowerOfTwo {
   }
 };
 
+// Divides by any number in a loop that can be vectorised, as doubles do. It reads only the lowest
+// 48 bits of a number, for which the quotient is exact.
+class Reciprocal {
+ public:
+  explicit Reciprocal(uint64_t value)
+      : middle_((static_cast<double>(value) - 1) / 2),
+        reciprocal_(1 / static_cast<double>(value)) {}
+
+  friend uint64_t operator/(uint64_t number, Reciprocal by) {
+    constexpr uint64_t kLowest = (uint64_t{1} << 48) - 1;
+    const auto shifted =
+        std::bit_cast<double>(std::bit_cast<uint64_t>(kUnits) | (number & kLowest));
+    return std::bit_cast<uint64_t>((shifted - kUnits - by.middle_) * by.reciprocal_ + kUnits) &
+           kLowest;
+  }
+
+ private:
+  static constexpr double kUnits = 0x1.8p52;  // near it, a double's lowest bit is worth 1
+
+  double middle_, reciprocal_;
+};
+
 // Returns work(divisor), compiled once for a power of two and once for the rest.
 template <class Work>
 auto with_divisor(Divisor divisor, const Work& work) {

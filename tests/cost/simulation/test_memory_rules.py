@@ -172,6 +172,16 @@ def test_hashed_sets_take_one_line_each_of_a_band_down_a_page(pitch_bytes):
     assert simulate(build.finish(), machine, counts_only=True).levels["l2"].hit_rate == 0.5
 
 
+@pytest.mark.parametrize("sets", [3, 1000, 12800])
+def test_any_number_of_hashed_sets_holds_a_whole_pass_at_any_address(sets):
+    first = ((1 << 47) // sets - 1) * sets
+    reads = [Access(0, (128 * line,)) for line in range(first, first + sets)]
+    fields = {"l2.size_bytes": 128 * sets, "l2.ways": 1, "l2.hashed": True}
+    machine = plain(fields | {"l1.size_bytes": 128, "l1.ways": 1})
+    result = simulate(dispatch_of(2 * reads), machine, counts_only=True)
+    assert result.levels["l2"].hit_rate == 0.5
+
+
 PORTS = {"fabric.die_bytes_per_second": 21e9, "fabric.dies_per_write_path": 2}
 
 
