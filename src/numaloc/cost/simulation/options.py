@@ -58,8 +58,8 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
         )
     if options.is_timed and machine.power and machine.power.burst_joules:
         notes.append(
-            "A trace finds the chip rested, as a benchmark does, unless it repeats itself. In a long "
-            "run, a short kernel that draws full power is slower."
+            "A trace finds the chip rested, as a benchmark does, unless it repeats itself. In a "
+            "long run, a short kernel that draws full power is slower."
         )
     if machine.dispatch_pooled:
         notes.append(
