@@ -48,7 +48,10 @@ def test_presets_add_up_to_the_data_sheets(name, cus, partitions, l2_mb, teraflo
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_value_has_a_source(name):
     for line in machine_file(name).read_text().splitlines():
-        if re.match(r"(?!format|extends|description|checked_against|time_error|target)\w+ =", line):
+        if re.match(
+            r"(?!format|extends|description|checked_against|time_error|known_miss|target)\w+ =",
+            line,
+        ):
             assert re.search(r"# \w", line), line
 
 
@@ -62,7 +65,12 @@ def test_a_version_1_file_still_loads():
 def test_a_file_extends_a_preset_and_loses_its_checks(text, tmp_path):
     machine = load_machine(saved(tmp_path, text))
     assert (machine.name, machine.l2.size_bytes, machine.l2.ways) == ("my gpu é", 8 * MB, 16)
-    assert (machine.checked_against, machine.time_error) == ("", None)
+    assert (machine.checked_against, machine.time_error, machine.known_miss) == ("", None, "")
+
+
+def test_a_result_names_its_machines_known_miss():
+    result = numaloc.simulate(numaloc.workload("elementwise", n=1024), "a100-80gb")
+    assert result.assumptions[0].endswith("can take twice the simulated time.")
 
 
 @pytest.mark.parametrize("preset", preset_names())

@@ -18,7 +18,7 @@ MAX_CACHE_LINES = 1 << 28
 _MAX_CYCLES = 1 << 24
 _MAX_SECTORS = 4
 # Changing a machine makes a new one, which nothing was checked against.
-UNCHECKED = {"checked_against": "", "time_error": None}
+UNCHECKED = {"checked_against": "", "time_error": None, "known_miss": ""}
 
 Count = Annotated[int, Meta(ge=1, le=1 << 16)]
 Ways = Annotated[int, Meta(ge=1, le=255)]
@@ -204,6 +204,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     description: str = ""
     checked_against: str = ""
     time_error: Annotated[float, Meta(ge=0, le=100)] | None = None
+    known_miss: str = ""
     target: str | None = None
     devices: Count = 1
     dies: Annotated[int, Meta(ge=1, le=256)]

@@ -101,7 +101,7 @@ def assumptions(trace: Trace, machine: Machine, options: SimulationOptions) -> t
 
 
 def provenance(machine: Machine) -> str:
-    return f"Simulated, not measured. {_trust(machine)}"
+    return f"Simulated, not measured. {_trust(machine)} {machine.known_miss}".rstrip()
 
 
 def _trust(machine: Machine) -> str:
