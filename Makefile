@@ -27,8 +27,9 @@ install-listed = $(PYTHON) -c "import tomllib; toml = tomllib.load(open('pyproje
 	$(call install-listed,toml['build-system']['requires'] + 'build cmake ninja'.split())
 	touch $@
 
-.venv/.installed: .venv/.build-tools $(CORE_SOURCES)
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/release --editable '.[test]'
+# The test tools are installed apart, because one is built from source and needs its isolation.
+.venv/.installed: .venv/.build-tools .venv/.extra-test $(CORE_SOURCES)
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/release --editable .
 	touch $@
 
 .venv/.extra-%: pyproject.toml | $(PYTHON)
