@@ -20,6 +20,23 @@ void add(Counts& sum, const Row& before, const Row& after, double weight) {
     sum[at] += weight * static_cast<double>(to[at] - from[at]);
 }
 
+template <class Counts>
+void add_to(Row& row, const Counts& counts, double weight) {
+  auto words = std::bit_cast<Words>(row);
+  for (size_t at = 0; at < words.size(); ++at)
+    words[at] += static_cast<uint64_t>(std::llround(weight * counts[at]));
+  row = std::bit_cast<Row>(words);
+}
+
+// In the last level that it reached.
+template <class Counts>
+bool has_hits(const Counts& counts) {
+  Row row;
+  add_to(row, counts, 1);
+  const LevelCounters& last = row.levels[row.levels[kLlc].served != 0 ? kLlc : kL2];
+  return static_cast<double>(last.hits) > kNotableHits * static_cast<double>(last.misses);
+}
+
 uint64_t scaled(uint64_t count, double factor) {
   return static_cast<uint64_t>(std::llround(static_cast<double>(count) * factor));
 }
@@ -37,21 +54,26 @@ uint64_t sum_of(const std::vector<Row>& rows, uint64_t Row::* field) {
 }  // namespace
 
 Extrapolation::Extrapolation(std::vector<uint64_t> requested_bytes)
-    : requested_bytes_(std::move(requested_bytes)), weighted_(requested_bytes_.size()) {}
+    : requested_bytes_(std::move(requested_bytes)),
+      weighted_(requested_bytes_.size()),
+      warmed_(weighted_.size()),
+      comes_in_bursts_(weighted_.size()) {}
 
 void Extrapolation::add_window(const std::vector<Row>& before, const std::vector<Row>& after,
                                double weight) {
-  for (size_t row = 0; row < after.size(); ++row)
+  for (size_t row = 0; row < after.size(); ++row) {
     add(weighted_[row], before[row], after[row], weight);
+    if (after[row].requested_bytes == before[row].requested_bytes) comes_in_bursts_[row] = true;
+  }
 }
 
 void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>& after) {
   for (uint32_t row = 0; row < after.size(); ++row) {
-    if (!is_written(row)) after[row] = before[row];
-    warmed_store_bytes_ += after[row].requested_bytes - before[row].requested_bytes;
+    add(warmed_[row], before[row], after[row], 1);
   }
+  after = before;
   // Until the caches are full of dirty lines, stores cause less than they will.
-  if (after_first_warming_.empty()) after_first_warming_ = after;
+  if (after_first_warming_.empty()) after_first_warming_ = after, first_warmed_ = warmed_;
 }
 
 void Extrapolation::scale(DispatchCounters& counters) const {
@@ -63,16 +85,17 @@ void Extrapolation::scale(DispatchCounters& counters) const {
     add(all_operands[is_written(row)], {}, rows[row], 1);
 
   for (uint32_t row = 0; row < rows.size(); ++row) {
+    Counts like = weighted_[row];
+    if (is_written(row) && (comes_in_bursts_[row] || !has_hits(warmed_[row]))) {
+      add(like = {}, after_first_warming_[row], rows[row], 1);
+      for (size_t at = 0; at < like.size(); ++at)
+        like[at] += warmed_[row][at] - first_warmed_[row][at];
+      add_to(rows[row], warmed_[row], 1);
+    }
     if (requested_bytes_[row] <= rows[row].requested_bytes) {
       // A restart can repeat a few accesses.
       if (requested_bytes_[row] != 0) rows[row].requested_bytes = requested_bytes_[row];
       continue;
-    }
-    Counts like = {};
-    if (is_written(row)) {
-      add(like, after_first_warming_[row], rows[row], 1);
-    } else {
-      like = weighted_[row];
     }
     // Too few bytes to tell by, as when only the first window met the operand.
     if (like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
@@ -81,11 +104,7 @@ void Extrapolation::scale(DispatchCounters& counters) const {
     if (like[kBytes] == 0) like = all_operands[is_written(row)];
     if (like[kBytes] == 0) continue;
     const auto missing = static_cast<double>(requested_bytes_[row] - rows[row].requested_bytes);
-    auto words = std::bit_cast<Words>(rows[row]);
-    for (size_t at = 0; at < words.size(); ++at) {
-      words[at] += static_cast<uint64_t>(std::llround(missing * (like[at] / like[kBytes])));
-    }
-    rows[row] = std::bit_cast<Row>(words);
+    add_to(rows[row], like, missing / like[kBytes]);
   }
 
   const auto moved = [](const std::vector<Row>& of) {
@@ -104,9 +123,8 @@ void Extrapolation::scale(DispatchCounters& counters) const {
   for (uint64_t& sum : links) sum = scaled(remote, ratio(sum, counted));
   std::adjacent_difference(links.begin(), links.end(), links.begin());
 
-  counters.sampled = std::min(ratio(sum_of(simulated, &Row::requested_bytes) - warmed_store_bytes_,
-                                    sum_of(rows, &Row::requested_bytes)),
-                              1.0);
+  counters.sampled = std::min(
+      ratio(sum_of(simulated, &Row::requested_bytes), sum_of(rows, &Row::requested_bytes)), 1.0);
   Busy& busy = counters.busy;
   Stalls& stalls = counters.stalls;
   for (double* each : {&stalls.data, &stalls.memory_issue, &stalls.barrier, &stalls.execution,

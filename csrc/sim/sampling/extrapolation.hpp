@@ -3,7 +3,8 @@
 // The bytes that each operand is asked for are known exactly. Those that were not simulated are
 // taken to hit and miss as its bytes did in the windows on either side of each skip. A store's
 // traffic comes long after it, so stores are scaled by all that they have caused, in the windows
-// and while warming.
+// and while warming. But warming can hit lines that the skip would have evicted, so it is left out
+// for stores that overwrite their data, if every window saw some of them.
 #pragma once
 
 #include <array>
@@ -13,6 +14,8 @@
 
 namespace numaloc::sim {
 
+inline constexpr double kNotableHits = 0.02;
+
 class Extrapolation {
  public:
   // `requested_bytes` is by row.
@@ -20,7 +23,7 @@ class Extrapolation {
 
   // The window that ran between two states of the counters stands for `weight` like it.
   void add_window(const std::vector<Row>& before, const std::vector<Row>& after, double weight);
-  // Takes back what warming counted for loads.
+  // Takes back what warming counted.
   void end_warming(const std::vector<Row>& before, std::vector<Row>& after);
   void scale(DispatchCounters& counters) const;
 
@@ -28,9 +31,9 @@ class Extrapolation {
   using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;
 
   std::vector<uint64_t> requested_bytes_;
-  std::vector<Counts> weighted_;
+  std::vector<Counts> weighted_, warmed_, first_warmed_;
+  std::vector<bool> comes_in_bursts_;  // some window saw none of it
   std::vector<Row> after_first_warming_;
-  uint64_t warmed_store_bytes_ = 0;
 };
 
 }  // namespace numaloc::sim

@@ -28,7 +28,7 @@ constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
-constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05, kNotableHits = 0.02;
+constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
 
 class SampledRun {
  public:

@@ -51,7 +51,9 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.04)
 
 
-@pytest.mark.parametrize(("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (24 << 20, 0)])
+@pytest.mark.parametrize(
+    ("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (20 << 20, 0), (32 << 20, 0)]
+)
 def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_rate):
     build = numaloc.WorkloadBuilder("fp32")
     data = build.tensor("data", 32, size_bytes // 128)
@@ -62,9 +64,9 @@ def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_
     chip = CHIP.with_fields({"l2.size_bytes": "256 KB"})
     fast = numaloc.simulate(build.finish(), chip, ideal=False, fast=True).total
     assert fast.sampled < 0.5
-    assert fast.levels["llc"].hit_rate == pytest.approx(hit_rate, abs=0.1)
+    assert fast.levels["llc"].hit_rate == pytest.approx(hit_rate, abs=0.02)
     written = 0 if hit_rate else 32 * size_bytes - (16 << 20)
-    assert fast.memory.written_bytes == pytest.approx(written, rel=0.1)
+    assert fast.memory.written_bytes == pytest.approx(written, rel=0.02)
 
 
 def test_a_hot_line_still_hits_in_a_sampled_llc():
