@@ -28,6 +28,8 @@ target_include_directories(numaloc_core PUBLIC csrc)
 target_link_libraries(numaloc_core PUBLIC Threads::Threads)
 # g++ packs neighbouring counters into vectors, whose loads then wait for the narrower stores.
 target_compile_options(numaloc_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>)
+# Fused multiplications round differently, and a result must not depend on the host.
+target_compile_options(numaloc_core PRIVATE -ffp-contract=off)
 target_precompile_headers(numaloc_core PRIVATE <algorithm> <array> <functional> <map> <memory>
   <numeric> <optional> <span> <stdexcept> <string> <unordered_map> <vector>)
 

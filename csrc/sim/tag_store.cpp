@@ -186,10 +186,20 @@ struct TagKernels {
   NUMALOC_AVX2 NUMALOC_FLATTEN static void avx2(TagStore& store, Lookup& lookup) {
     look_up<Ways, kStates>(store, lookup);
   }
+  template <class Ways, bool kStates>
+  NUMALOC_AVX512 NUMALOC_FLATTEN static void avx512(TagStore& store, Lookup& lookup) {
+    look_up<Ways, kStates>(store, lookup);
+  }
 
   template <template <uint32_t, uint32_t> class Ways, uint32_t kWays, bool kStates>
   static TagStore::Kernel with_vectors() {
-    if (vector_width == VectorWidth::kAvx2) {
+#ifdef __x86_64__
+    if constexpr (kWays != 8) {
+      using Widest = MaskedWays<Ways<kWays, std::min(kWays, 16u)>>;
+      if (vector_width == VectorWidth::kAvx512) return {avx512<Widest, kStates>, 4};
+    }
+#endif
+    if (vector_width >= VectorWidth::kAvx2) {
       return {avx2<Ways<kWays, std::min(kWays, 8u)>, kStates>, 4};
     }
     return {portable<Ways<kWays, 4>, kStates>, 4};

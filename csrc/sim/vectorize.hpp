@@ -7,11 +7,12 @@
 
 namespace numaloc::sim {
 
-enum class VectorWidth { kNone, kPortable, kAvx2 };
+enum class VectorWidth { kNone, kPortable, kAvx2, kAvx512 };
 
 inline VectorWidth host_vector_width() {
 #ifdef __x86_64__
   __builtin_cpu_init();
+  if (has_avx512()) return VectorWidth::kAvx512;
   if (has_avx2()) return VectorWidth::kAvx2;
 #endif
   return VectorWidth::kPortable;
@@ -29,9 +30,15 @@ NUMALOC_AVX2 NUMALOC_FLATTEN auto run_with_avx2(const Work& work) {
 }
 
 template <class Work>
+NUMALOC_AVX512 NUMALOC_FLATTEN auto run_with_avx512(const Work& work) {
+  return work();
+}
+
+template <class Work>
 auto vectorized(const Work& work) {
-  const bool is_wide = vector_width.load(std::memory_order_relaxed) == VectorWidth::kAvx2;
-  return is_wide ? run_with_avx2(work) : work();
+  const VectorWidth width = vector_width.load(std::memory_order_relaxed);
+  if (width == VectorWidth::kAvx512) return run_with_avx512(work);
+  return width == VectorWidth::kAvx2 ? run_with_avx2(work) : work();
 }
 
 }  // namespace numaloc::sim

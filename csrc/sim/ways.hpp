@@ -5,13 +5,12 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <utility>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "support/avx.hpp"
 
 namespace numaloc::sim {
 
@@ -44,8 +43,8 @@ class ScalarWays {
   uint32_t ways_;
 };
 
-// The compiler's generic vectors: SSE2 or NEON with 4 lanes, and AVX2 with 8. They are passed by
-// reference, because passing a wide one by value depends on the instruction set.
+// The compiler's generic vectors: SSE2 or NEON with 4 lanes, AVX2 with 8 and AVX-512 with 16.
+// They are passed by reference, because passing a wide one by value depends on the instruction set.
 template <uint32_t kLanes>
 struct Vectors;
 template <>
@@ -55,6 +54,10 @@ struct Vectors<4> {
 template <>
 struct Vectors<8> {
   using Type = int32_t __attribute__((vector_size(32)));
+};
+template <>
+struct Vectors<16> {
+  using Type = int32_t __attribute__((vector_size(64)));
 };
 
 template <uint32_t kWays, uint32_t kLanes>
@@ -204,5 +207,31 @@ class RingWays : public VectorWays<kWays, kLanes> {
   uint8_t* stored_head_;
   uint32_t head_;
 };
+
+#ifdef __x86_64__
+// AVX-512 compares into a mask, whose lowest bit is the position.
+template <class Ways>
+class MaskedWays : public Ways {
+ public:
+  using Ways::Ways;
+
+  NUMALOC_AVX512 static uint32_t find(const uint32_t* tags, uint32_t key) {
+    constexpr uint32_t kWays = Ways::size();
+    const auto wanted = static_cast<int32_t>(key);
+    uint64_t found = 0;
+    if constexpr (kWays == 4) {
+      found = _mm_cmpeq_epi32_mask(_mm_or_epi32(_mm_loadu_epi32(tags), _mm_set1_epi32(1)),
+                                   _mm_set1_epi32(wanted));
+    } else {
+#pragma GCC unroll 4
+      for (uint32_t at = 0; at < kWays; at += 16) {
+        const __m512i chunk = _mm512_or_epi32(_mm512_loadu_epi32(tags + at), _mm512_set1_epi32(1));
+        found |= uint64_t{_mm512_cmpeq_epi32_mask(chunk, _mm512_set1_epi32(wanted))} << at;
+      }
+    }
+    return found == 0 ? kWays : static_cast<uint32_t>(std::countr_zero(found));
+  }
+};
+#endif
 
 }  // namespace numaloc::sim

@@ -6,7 +6,7 @@
 #include <immintrin.h>
 
 #define NUMALOC_AVX2 __attribute__((target("avx2,bmi,bmi2")))
-#define NUMALOC_AVX512 __attribute__((target("avx512bw,bmi2")))
+#define NUMALOC_AVX512 __attribute__((target("avx512bw,avx512dq,avx512vl,bmi,bmi2")))
 
 namespace numaloc {
 
@@ -18,4 +18,5 @@ inline bool has_avx512() { return __builtin_cpu_supports("avx512vbmi2"); }
 }  // namespace numaloc
 #else
 #define NUMALOC_AVX2
+#define NUMALOC_AVX512
 #endif

@@ -35,4 +35,4 @@ def simulate(
     """An index in place of a dispatch repeats that one: it does not run, and has no result."""
 
 def limit_vector_width(widest: int, /) -> None:
-    """For tests: 0 for plain loops, 1 for portable vectors, 2 (the default) for AVX2."""
+    """For tests: 0 for plain loops, 1 for portable vectors, 2 for AVX2, 3 for AVX-512."""

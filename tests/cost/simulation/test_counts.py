@@ -15,11 +15,11 @@ from tests.cost.simulation.harness import MB, machine_of, simulate, simulate_all
 from tests.programs import Access, dispatch_of
 
 
-@pytest.fixture(params=[0, 1, 2], ids=["scalar", "portable", "avx2"])
+@pytest.fixture(params=[0, 1, 2, 3], ids=["scalar", "portable", "avx2", "avx512"])
 def vector_width(request):
     sim.limit_vector_width(request.param)
     yield
-    sim.limit_vector_width(2)
+    sim.limit_vector_width(3)
 
 
 @pytest.mark.usefixtures("vector_width")
