@@ -1,6 +1,9 @@
 """`fast` beside the exact run, in CPU time, on dispatches whose exact run takes seconds."""
 
+import random
+import statistics
 import time
+from typing import NamedTuple
 
 import pytest
 
@@ -25,9 +28,15 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_fast(case, report_ratio):
-    preset, name, parameters, target = CASES[case]
+class Outcome(NamedTuple):
+    exact_seconds: float
+    seconds: float
+    sampled: float
+    time_error: float
+    hit_rate_error: float
+
+
+def both_ways(preset, name, parameters):
     machine, trace = load_machine(preset), with_operands(workload(name, **parameters))
     plan = make_plan(trace, machine)
 
@@ -40,12 +49,47 @@ def test_fast(case, report_ratio):
     (exact, exact_seconds), (fast, seconds) = run(False), run(True)
     error = fast.cycles / exact.cycles - 1
     rates = max(abs(fast.levels[at].hit_rate - each.hit_rate) for at, each in exact.levels.items())
+    return Outcome(exact_seconds, seconds, fast.sampled, error, rates)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fast(case, report_ratio):
+    *launch, target = CASES[case]
+    exact_seconds, seconds, sampled, error, rates = both_ways(*launch)
     report_ratio(
         f"--fast, {case}",
         exact_seconds / seconds,
         target=target,
-        ours=f"{seconds:.2f} s, {fast.sampled:.1%} run; off {error:+.1%}, {100 * rates:.1f} points",
+        ours=f"{seconds:.2f} s, {sampled:.1%} run; off {error:+.1%}, {100 * rates:.1f} points",
         peer=f"exact {exact_seconds:.1f} s",
     )
-    assert abs(error) < 0.1
-    assert rates < 0.1
+    assert abs(error) < 0.05
+    assert rates < 0.05
+
+
+def random_gemm(preset, draw):
+    sizes = {axis: 256 * draw.randrange(28, 64) for axis in "mnk"}
+    parameters = sizes | {"window": draw.choice([0, 0, 4, 8])}
+    if (target := load_machine(preset).target).startswith("sm_"):
+        wide = draw.choice([{}, {"tile_n": 256, "waves": 8}, {"waves": 8, "stages": 4}])
+        return TRITON | wide | parameters | {"target": target}
+    return parameters
+
+
+def test_fast_on_random_gemms(report_ratio):
+    draw, presets = random.Random(0), ["h100", "a100-80gb", "mi355x", "mi300x"] * 6
+    outcomes = [both_ways(each, "gemm", random_gemm(each, draw)) for each in presets]
+    speedups = [each.exact_seconds / each.seconds for each in outcomes]
+    errors = [abs(each.time_error) for each in outcomes]
+    points = [100 * each.hit_rate_error for each in outcomes]
+    report_ratio(
+        "--fast, median of 24 random GEMMs",
+        statistics.median(speedups),
+        target=10,
+        ours=f"{min(speedups):.0f}x to {max(speedups):.0f}x; "
+        f"off {statistics.fmean(errors):.1%}, at worst {max(errors):.1%}; "
+        f"{statistics.fmean(points):.1f} points, at worst {max(points):.1f}",
+        peer=f"exact {statistics.median(each.exact_seconds for each in outcomes):.1f} s",
+    )
+    assert statistics.fmean(errors) < 0.03
+    assert statistics.fmean(points) < 3

@@ -17,6 +17,13 @@ struct Length {
   double steps, cycles, bytes;
 };
 constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 8 << 20};
+// Where steps come in bursts, a window goes on until their mean is this sure.
+constexpr double kStandardError = 0.007, kMostSteps = 12;
+// Sharing is fragile if it gives this many L2 hits, steps scatter by this share, and a loop is this
+// many times as long as the L2 keeps a line. Contention may then drive the sharers apart within a
+// few rounds of workgroups, which no skip foresees.
+constexpr double kSharedHits = 0.6, kErraticSteps = 0.15, kFragileLoop = 3;
+constexpr double kDriftingRounds = 7;  // that are then simulated
 constexpr uint64_t kCheckCycles = 256;
 constexpr uint32_t kSkipsPerLook = 8;
 
@@ -59,6 +66,11 @@ class SampledRun {
       end_last_skip(has_kept(slots_after_skip_) ? &window : nullptr);
       const bool is_steady =
           has_kept(slots) && std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
+      if (is_steady && !has_drifted_ && is_fragile(window)) {
+        has_drifted_ = settled = true;
+        if (!simulate({kDriftingRounds * times_.mean_trips(), 0, 0}, false)) break;
+        continue;
+      }
       const auto skip = is_steady ? plan(window.length) : std::nullopt;
       settled = !skip;
       // With no steady state, ever longer windows keep the cost of looking for one small.
@@ -81,17 +93,31 @@ class SampledRun {
     std::vector<Row> before, after;
     Mark length;
 
+    double count(Level level, uint64_t LevelCounters::* field) const {
+      uint64_t sum = 0;
+      for (size_t row = 0; row < after.size(); ++row)
+        sum += after[row].levels[level].*field - before[row].levels[level].*field;
+      return static_cast<double>(sum);
+    }
     double hit_rate(Level level) const {
-      uint64_t hits = 0, misses = 0;
-      for (size_t row = 0; row < after.size(); ++row) {
-        hits += after[row].levels[level].hits - before[row].levels[level].hits;
-        misses += after[row].levels[level].misses - before[row].levels[level].misses;
-      }
-      return static_cast<double>(hits) / static_cast<double>(hits + misses + 1);
+      const double hits = count(level, &LevelCounters::hits);
+      return hits / (hits + count(level, &LevelCounters::misses) + 1);
     }
   };
 
   bool has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
+
+  bool is_fragile(const Window& window) const {
+    const double steps = times_.steps_per_slot();
+    const double scatter = times_.standard_error() * std::sqrt(steps * times_.live_slots());
+    const uint32_t l2s =
+        machine_.l2_side == L2Side::kRequester ? machine_.dies : machine_.partitions;
+    const auto l2_bytes = static_cast<double>(machine_.l2.lines * l2s << machine_.line_shift);
+    const double fetched_bytes =
+        window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
+    return window.hit_rate(kL2) > kSharedHits && scatter > kErraticSteps &&
+           fetched_bytes / steps * times_.mean_trips() > kFragileLoop * l2_bytes;
+  }
 
   Mark mark() const {
     Mark now = {static_cast<double>(run_.now())};
@@ -123,11 +149,14 @@ class SampledRun {
       const Mark length = mark() - began;
       const double live = static_cast<double>(times_.live_slots()) / times_.slots().size();
       if (length.ticks >= least.cycles * from_cycles(1) && length.bytes >= least.bytes * live &&
-          (!measures || times_.has_enough())) {
+          (!measures || (times_.has_enough() && is_precise()))) {
         return true;
       }
     }
     return false;
+  }
+  bool is_precise() const {
+    return times_.steps_per_slot() >= kMostSteps || times_.standard_error() < kStandardError;
   }
   bool settle() {
     const Mark began = mark();
@@ -233,6 +262,7 @@ class SampledRun {
   double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0;
   Time restarted_by_ = 0;  // when every slot is at work again
   uint32_t skips_ = 0;
+  bool has_drifted_ = false;
   std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip
 };
 

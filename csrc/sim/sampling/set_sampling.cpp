@@ -35,7 +35,9 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
 
   lookup.hits_arrive_at = sample_.hits_arrive_at;
   lookup.num_partial = 0;
-  infer_misses(lookup, sampled);
+  lookup.num_misses = 0;
+  // Only memory lies beyond, and what warming reads from there is neither timed nor counted.
+  if (!lookup.is_warming || writes(batch.operation)) infer_misses(lookup, sampled);
   infer_victims(lookup);
 }
 
@@ -48,7 +50,6 @@ uint8_t& SetSampling::missed_last(const Batch& batch) {
 
 void SetSampling::infer_misses(Lookup& lookup, size_t sampled) {
   const size_t count = lookup.batch->lines.size();
-  lookup.num_misses = 0;
   const auto halfway = [&](size_t to) -> size_t {
     return to == 0 ? 0 : to == sampled ? count : (indices_[to - 1] + indices_[to] + 1) / 2;
   };

@@ -85,12 +85,14 @@ std::array<uint64_t, StepTimes::kDetails> StepTimes::keys(uint32_t slot, const S
 
 void StepTimes::end_step(uint32_t slot, Time now, bool waited) {
   Slot& state = slots_[slot];
+  const auto ticks = static_cast<double>(now - std::min(now, state.began_at));
   if (state.step.is_steady()) state.unsettled_workgroups = 0;
   for (size_t at = 0; const uint64_t key : keys(slot, state.step, residents_)) {
     if (state.unsettled_workgroups != 0) break;
     Sums& sums = tables_[at++][key].in_window;
     sums.count += 1;
-    sums.ticks += static_cast<double>(now - std::min(now, state.began_at));
+    sums.ticks += ticks;
+    sums.squares += ticks * ticks;
     sums.paced += !waited;
   }
   ++steps_;
@@ -122,6 +124,22 @@ bool StepTimes::has_enough() {
       unmeasured += times.in_progress;
   }
   return unmeasured <= kUnmeasuredSlots * static_cast<double>(live_slots_);
+}
+
+double StepTimes::mean_trips() const {
+  double trips = 0;
+  for (const Slot& slot : slots_) trips += slot.is_live ? slot.step.trips() : 0;
+  return trips / static_cast<double>(std::max<size_t>(live_slots_, 1));
+}
+
+double StepTimes::standard_error() const {
+  double ticks = 0, variance = 0;
+  for (const auto& [key, times] : tables_[kAge]) {
+    const Sums& sums = times.in_window;
+    ticks += sums.ticks;
+    if (sums.count != 0) variance += sums.squares - sums.ticks * sums.ticks / sums.count;
+  }
+  return ticks > 0 ? std::sqrt(std::max(variance, 0.0)) / ticks : 0;
 }
 
 void StepTimes::end_window() {

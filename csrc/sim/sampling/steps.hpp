@@ -22,6 +22,7 @@ class Step {
   bool is_past_end() const { return begin_ > ops_.size(); }
   std::span<const Op> ops() const { return ops_.subspan(begin_, end_ - begin_); }
   uint32_t iteration() const { return iteration_; }
+  uint32_t trips() const { return trips_; }                  // 0 outside a loop
   uint32_t loop_position() const { return loop_position_; }  // of the latest loop, for Jitter
   Cursor cursor() const { return Cursor(ops_, begin_, trips_ != 0, iteration_); }
 
@@ -82,6 +83,10 @@ class StepTimes {
   void begin_window();
   // Whether the window has seen several times each the kinds of step that most slots are now in.
   bool has_enough();
+  // Of the loops that the live slots are in.
+  double mean_trips() const;
+  // Of the summed times of the window's steps, as a share of them.
+  double standard_error() const;
   void end_window();
 
   // From the windows that have ended. None for a kind that they never saw.
@@ -94,7 +99,7 @@ class StepTimes {
 
  private:
   struct Sums {
-    double count = 0, ticks = 0, paced = 0;
+    double count = 0, ticks = 0, paced = 0, squares = 0;
 
     Estimate mean() const { return {ticks / count, paced / count}; }
   };

@@ -41,7 +41,7 @@ def test_it_agrees_with_the_exact_run(name, parameters):
 
 
 def test_it_follows_workgroups_that_their_age_puts_out_of_step():
-    trace = numaloc.workload("moe", batch=256, experts=2, top_k=2, n=512, k=16384)
+    trace = numaloc.workload("moe", batch=256, experts=2, top_k=2, n=2048, k=8192)
     fields = {"cus_per_die": 1, "dies": 2, "cu.max_workgroups": 4, "power": None}
     fields |= {"cu.lds_lanes_per_cycle": 4, "cu.lds_bytes_per_cycle": None}
     chip = CHIP.with_fields(fields | {"cu.age_bias": 0.6})
@@ -49,6 +49,18 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
     assert fast.sampled < 0.5
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.04)
+
+
+def test_it_waits_for_sharers_that_contention_drives_apart():
+    quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
+    quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
+    chip = numaloc.load_machine("h100").with_fields(quarter)
+    tiles = {"tile_m": 128, "tile_n": 256, "waves": 8, "stages": 3, "target": "sm_90"}
+    trace = numaloc.workload("gemm", m=12288, n=3072, k=6144, **tiles)
+    exact, fast = (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (0, 1))
+    assert fast.sampled < 0.5
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
 
 
 @pytest.mark.parametrize(
