@@ -68,6 +68,12 @@ def test_simulate_sums_its_dispatches(flags, missing):
     assert "All 2 dispatches" in run("simulate", *source, *flags).stdout
 
 
+def test_simulate_says_when_power_lowers_the_clock():
+    product = "workload:gemm", "--set", "m=4096", "--set", "n=4096", "--set", "k=2048"
+    assert "from 2.40 GHz" in run("simulate", *product, "--machine", "mi355x", "--no-ideal").stdout
+    assert "power budget" not in run("simulate", LOG, "--machine", "mi355x", "--no-ideal").stdout
+
+
 def test_list_and_inspect():
     (listed,) = json.loads(run("list", LOG, "--json").stdout)["dispatches"]
     assert (listed["grid"], listed["records"]) == ([2, 16, 1], 6304)

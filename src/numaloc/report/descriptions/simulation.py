@@ -15,6 +15,7 @@ from numaloc.trace.model import Trace
 _MAX_SHOWN_OPERANDS = 12
 # A product of 32 x 32 tiles of 16-bit elements does this much for each byte that it loads.
 _DENSE_FLOPS_PER_BYTE = 16
+_NOTABLY_SLOWER = 0.98
 
 
 def describe_simulation(
@@ -58,6 +59,11 @@ def _counters(run: Simulation, machine: Machine) -> Iterator[Block]:
         f"{cycles}{plural(run.line_requests, 'line request')}; memory reads "
         f"{size(run.memory.read_bytes)} and writes {size(run.memory.written_bytes)}."
     )
+    if run.clock_hz and run.clock_hz < _NOTABLY_SLOWER * machine.clock_hz:
+        yield Text(
+            f"The power budget holds the clock to {run.clock_hz / 1e9:.2f} GHz, "
+            f"from {machine.clock_hz / 1e9:.2f} GHz."
+        )
     if run.sampled < 1:
         yield Text(
             f"{percent(run.sampled)} of the work was simulated, and the rest scaled from it."
