@@ -11,7 +11,7 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -56,6 +56,7 @@ class Stage(NamedTuple):
     small_error: float = 0.03  # below it, an error counts by its square
     quantities: tuple[str, ...] = ("seconds", GAIN)
     exact_requests: float = 6e6  # longer runs are --fast
+    wanted: Callable[[Row], bool] = lambda _: True
 
 
 _SHARE = (0.05, 1.0)
@@ -187,6 +188,14 @@ STAGES = {
         ("a100-80gb",),
         ranked="a100_gemm_configs",
     ),
+    # Only in long loops do workgroups drift further apart than the L2 can bridge.
+    "a100-drift": Stage(
+        "a100",
+        {"loop_jitter": (0, 0.03)},
+        {"a100_gemm_configs": (24, 6000)},
+        ("a100-80gb",),
+        wanted=lambda row: row.shape[-1] > 10_000,
+    ),
     "b200": Stage(
         "b200",
         {"memory.efficiency": (0.75, 0.95), "launch_cycles": (1000, 6000)},
@@ -202,6 +211,7 @@ def _rows(stage: Stage) -> list[Row]:
         for drawn in range(count, 8 * count):
             rows = sample([table], fitted=True, per_table=drawn, max_requests=millions * 1e6)
             rows = [row for row in rows if row.machine in (stage.preset, *stage.relatives)]
+            rows = [*filter(stage.wanted, rows)]
             if len(rows) >= count:
                 break
         chosen += [row for row in rows if "seconds" in row.measured]

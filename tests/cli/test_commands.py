@@ -69,7 +69,7 @@ def test_simulate_sums_its_dispatches(flags, missing):
 
 
 def test_simulate_says_when_power_lowers_the_clock():
-    product = "workload:gemm", "--set", "m=4096", "--set", "n=4096", "--set", "k=2048"
+    product = "workload:gemm", "--set", "m=4096", "--set", "n=4096", "--set", "k=8192"
     assert "from 2.40 GHz" in run("simulate", *product, "--machine", "mi355x", "--no-ideal").stdout
     assert "power budget" not in run("simulate", LOG, "--machine", "mi355x", "--no-ideal").stdout
 

@@ -98,7 +98,7 @@ def test_padding_earns_no_flops():
 
 
 @pytest.mark.parametrize(
-    ("shape", "max_steps"), [((8192, 4096, 128), 1 << 12), ((512, 512, 32768), 1 << 13)]
+    ("shape", "max_steps"), [((8192, 4096, 128), 1 << 12), ((2048, 1024, 16384), 1 << 13)]
 )
 def test_a_part_of_a_vast_launch_gives_the_time_of_the_whole(shape, max_steps, monkeypatch):
     machine = numaloc.load_machine("mi300x").with_fields({"cus_per_die": 2})
@@ -110,6 +110,12 @@ def test_a_part_of_a_vast_launch_gives_the_time_of_the_whole(shape, max_steps, m
     assert part.sampled < 0.3
     assert part.seconds == pytest.approx(whole.seconds, rel=0.1)
     assert part.flops_per_second * part.seconds == pytest.approx(2 * shape[0] * shape[1] * shape[2])
+
+
+def test_long_affine_loops_are_traced_whole(monkeypatch):
+    monkeypatch.setattr(timing, "_MAX_STEPS", 1 << 13)
+    (only,) = ranked(multiplying(tiles((64, 64, 32, 4, 2)), 512, 512, 32768))
+    assert only.sampled == 1
 
 
 def test_ranking_leaves_the_scripts_values_alone():

@@ -25,6 +25,7 @@ _STEPS_PER_WORKGROUP = 32
 _OVERHEAD_ITERATIONS = 4
 _PROBED_WORKGROUPS = 256
 _LEAST_ROUNDS = 4
+_LONG_LOOP = 16
 # Good configurations differ by less than a skip's error. This many take less time than compiling.
 _EXACT_RECORDS = 1 << 21
 
@@ -80,6 +81,9 @@ def _middle_rounds(candidate: Candidate, machine: Machine) -> Part | None:
     steps_each = iterations_each + _STEPS_PER_WORKGROUP
     if not seen.dispatch.workgroups or total * steps_each <= _MAX_STEPS:
         return None
+    # Only the whole launch shows how far its workgroups drift apart, so it is worth its time.
+    if total * _STEPS_PER_WORKGROUP <= _MAX_STEPS and _has_long_affine_loops(candidate):
+        return None
     resident = machine.cus * workgroups_per_cu(seen.dispatch, machine)
     count = resident * max(_LEAST_ROUNDS, int(_MAX_STEPS / 4 / steps_each / resident))
     count = count if 2 * count < total else total
@@ -95,6 +99,12 @@ def _middle_rounds(candidate: Candidate, machine: Machine) -> Part | None:
     flops_scale = total * iterations_each / iterations.ran if iterations.ran else scale
     working = round(total * seen.dispatch.workgroups / seen.workgroups)
     return Part(dispatch, working, (dispatch.flops or 0) * flops_scale, scale)
+
+
+def _has_long_affine_loops(candidate: Candidate) -> bool:
+    """Those take no longer to trace than short ones. Their last iteration may be masked."""
+    seen = candidate.rehearse(candidate.spread(_PROBED_WORKGROUPS // 16), _LONG_LOOP).iterations
+    return seen.whole <= seen.entered and seen.affine > 0.9 * seen.ran
 
 
 def time_part(part: Part, machine: Machine, exact: bool, threads: int | None) -> Timing:

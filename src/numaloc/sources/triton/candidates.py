@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,12 +38,13 @@ class Iterations(NamedTuple):
     """Of innermost loops, summed over the traced workgroups.
 
     `entered` are those that the loops which ran would have had if left alone, and `whole` adds
-    the loops that were never reached.
+    the loops that were never reached. Of those that ran, `affine` were logged all at once.
     """
 
     ran: int
     entered: int
     whole: float
+    affine: int
 
 
 class Rehearsal(NamedTuple):
@@ -150,6 +151,13 @@ class _Rehearser(Recorder):
         self._wanted: Counter[Op] = Counter()
         self._ran: Counter[Op] = Counter()
         self._lengths = np.zeros(len(self.ids), np.int64)
+        self._affine = 0
+
+    def loop(
+        self, workgroups: Array, trips: Array, steps_bytes: dict[Op, Array]
+    ) -> AbstractContextManager[None]:
+        self._affine += int(trips.sum())
+        return super().loop(workgroups, trips, steps_bytes)
 
     def iterations_to_run(self, loop: Op, wanted: Array, workgroups: Array) -> Array:
         allowed = np.minimum(wanted, self._limits[loop]) if loop in self._limits else wanted
@@ -172,6 +180,7 @@ class _Rehearser(Recorder):
             sum(self._ran[loop] for loop in self._nests),
             sum(self._wanted[loop] for loop in self._nests),
             sum(self._wanted[loop] * repeats(around) for loop, around in self._nests.items()),
+            self._affine,
         )
 
 
