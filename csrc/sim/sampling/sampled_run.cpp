@@ -23,7 +23,7 @@ constexpr double kStandardError = 0.007, kMostSteps = 12;
 // many times as long as the L2 keeps a line. Contention may then drive the sharers apart within a
 // few rounds of workgroups, which no skip foresees.
 constexpr double kSharedHits = 0.6, kErraticSteps = 0.15, kFragileLoop = 3;
-constexpr double kDriftingRounds = 7;  // that are then simulated
+constexpr double kDriftingRounds = 7, kDriftingBytes = 32e9;  // the most that is then simulated
 constexpr uint64_t kCheckCycles = 256;
 constexpr uint32_t kSkipsPerLook = 8;
 
@@ -68,7 +68,9 @@ class SampledRun {
           has_kept(slots) && std::abs(memory_.clock().speed() / speed - 1) < kSteadySpeed;
       if (is_steady && !has_drifted_ && is_fragile(window)) {
         has_drifted_ = settled = true;
-        if (!simulate({kDriftingRounds * times_.mean_trips(), 0, 0}, false)) break;
+        const double affordable = kDriftingBytes / window.length.bytes * times_.steps_per_slot();
+        const double steps = std::min(kDriftingRounds * times_.mean_trips(), affordable);
+        if (!simulate({steps, 0, 0}, false)) break;
         continue;
       }
       const auto skip = is_steady ? plan(window.length) : std::nullopt;

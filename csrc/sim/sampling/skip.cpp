@@ -8,8 +8,8 @@ namespace {
 
 // Those that remain then run faster, which has to be measured.
 constexpr double kEmptiedSlots = 0.2;
-// A wait in one step of this many makes up for a workgroup's jitter.
-constexpr double kHoldingPower = 48;
+// A wait in one step of this many makes up for a workgroup's jitter, but only for this much of it.
+constexpr double kHoldingPower = 48, kHeldJitter = 0.004;
 constexpr size_t kMaxStrides = 1 << 19;  // bounds the memory
 
 // Drops the steps that begin at or after `end`.
@@ -31,6 +31,7 @@ class Planner {
         run_(run),
         times_(times),
         lead_(lead),
+        unheld_share_(1 - kHeldJitter / std::max(machine.loop_jitter, kHeldJitter)),
         skip_{wanted, std::vector<std::vector<Stride>>(times.slots().size()),
               std::vector<uint32_t>(machine.dies), run.residents()},
         residents_(run.residents()),
@@ -81,8 +82,9 @@ class Planner {
       const auto estimate = times_.estimate(slot, step, residents_);
       if (!estimate) return stop_before(time);
       // Where memory sets the pace, it also holds workgroups that share data together.
-      const double slowness = run_.jitter().slowness(step.workgroup(), step.loop_position()) *
-                              std::pow(estimate->paced_by_compute, kHoldingPower);
+      const double slowness =
+          run_.jitter().slowness(step.workgroup(), step.loop_position()) *
+          std::max(std::pow(estimate->paced_by_compute, kHoldingPower), unheld_share_);
       const double each = estimate->ticks * (1 + slowness);
       time = std::max(time, -each);  // a step that is overdue ends now
       time = skip_.strides[slot].emplace_back(Stride{step, step.alike(), time, each}).end();
@@ -140,7 +142,7 @@ class Planner {
   const Dispatcher& dispatcher_;
   const TimedRun& run_;
   const StepTimes& times_;
-  const double lead_;
+  const double lead_, unheld_share_;
   Skip skip_;
   Residents residents_;             // at the latest ending
   std::vector<Followed> followed_;  // by slot
