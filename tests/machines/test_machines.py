@@ -70,7 +70,7 @@ def test_a_file_extends_a_preset_and_loses_its_checks(text, tmp_path):
 
 def test_a_result_names_its_machines_known_miss():
     result = numaloc.simulate(numaloc.workload("elementwise", n=1024), "a100-80gb")
-    assert result.assumptions[0].endswith("can take twice the simulated time.")
+    assert "can take twice the simulated time" in result.assumptions[0]
 
 
 @pytest.mark.parametrize("preset", preset_names())

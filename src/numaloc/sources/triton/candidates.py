@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -153,11 +153,11 @@ class _Rehearser(Recorder):
         self._lengths = np.zeros(len(self.ids), np.int64)
         self._affine = 0
 
-    def loop(
-        self, workgroups: Array, trips: Array, steps_bytes: dict[Op, Array]
-    ) -> AbstractContextManager[None]:
+    @contextmanager
+    def loop(self, workgroups: Array, trips: Array, steps_bytes: dict[Op, Array]) -> Iterator[None]:
         self._affine += int(trips.sum())
-        return super().loop(workgroups, trips, steps_bytes)
+        with super().loop(workgroups, trips, steps_bytes):
+            yield
 
     def iterations_to_run(self, loop: Op, wanted: Array, workgroups: Array) -> Array:
         allowed = np.minimum(wanted, self._limits[loop]) if loop in self._limits else wanted
