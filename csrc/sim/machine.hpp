@@ -101,6 +101,7 @@ struct MachineSpec {
   std::optional<PowerSpec> power;
   std::optional<TlbSpec> tlb;
 
+  uint32_t l2s() const { return l2_side == L2Side::kRequester ? dies : partitions; }
   uint32_t scalar_l1s_per_die() const {
     return (cus_per_die + cus_per_scalar_l1 - 1) / cus_per_scalar_l1;
   }

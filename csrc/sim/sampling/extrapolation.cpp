@@ -71,9 +71,9 @@ void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>
   for (uint32_t row = 0; row < after.size(); ++row) {
     add(warmed_[row], before[row], after[row], 1);
   }
-  after = before;
   // Until the caches are full of dirty lines, stores cause less than they will.
-  if (after_first_warming_.empty()) after_first_warming_ = after, first_warmed_ = warmed_;
+  if (after_first_warming_.empty()) after_first_warming_ = after;
+  after = before;
 }
 
 void Extrapolation::scale(DispatchCounters& counters) const {
@@ -87,10 +87,8 @@ void Extrapolation::scale(DispatchCounters& counters) const {
   for (uint32_t row = 0; row < rows.size(); ++row) {
     Counts like = weighted_[row];
     if (is_written(row) && (comes_in_bursts_[row] || !has_hits(warmed_[row]))) {
-      add(like = {}, after_first_warming_[row], rows[row], 1);
-      for (size_t at = 0; at < like.size(); ++at)
-        like[at] += warmed_[row][at] - first_warmed_[row][at];
       add_to(rows[row], warmed_[row], 1);
+      add(like = {}, after_first_warming_[row], rows[row], 1);
     }
     if (requested_bytes_[row] <= rows[row].requested_bytes) {
       // A restart can repeat a few accesses.

@@ -31,7 +31,7 @@ class Extrapolation {
   using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;
 
   std::vector<uint64_t> requested_bytes_;
-  std::vector<Counts> weighted_, warmed_, first_warmed_;
+  std::vector<Counts> weighted_, warmed_;
   std::vector<bool> comes_in_bursts_;  // some window saw none of it
   std::vector<Row> after_first_warming_;
 };

@@ -112,9 +112,8 @@ class SampledRun {
   bool is_fragile(const Window& window) const {
     const double steps = times_.steps_per_slot();
     const double scatter = times_.standard_error() * std::sqrt(steps * times_.live_slots());
-    const uint32_t l2s =
-        machine_.l2_side == L2Side::kRequester ? machine_.dies : machine_.partitions;
-    const auto l2_bytes = static_cast<double>(machine_.l2.lines * l2s << machine_.line_shift);
+    const auto l2_bytes =
+        static_cast<double>(machine_.l2.lines * machine_.l2s() << machine_.line_shift);
     const double fetched_bytes =
         window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
     return window.hit_rate(kL2) > kSharedHits && scatter > kErraticSteps &&

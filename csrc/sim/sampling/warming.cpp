@@ -91,8 +91,7 @@ double warm_caches(const Program& program, const MachineSpec& machine, bool unif
     return kMargin * static_cast<double>(spec.lines * instances << machine.line_shift);
   };
   // Dies that fill an L2 together count as one.
-  const bool is_private = machine.l2_side == L2Side::kRequester;
-  const uint32_t l2s = is_private ? machine.dies : machine.partitions;
+  const uint32_t l2s = machine.l2s();
   const uint32_t groups = unified || machine.l2_side == L2Side::kHome ? 1 : l2s;
   std::vector<double> l2_room(groups, capacity(machine.l2, l2s / groups));
   double llc_room = machine.llc ? capacity(*machine.llc, machine.partitions) : 0;

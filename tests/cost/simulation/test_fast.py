@@ -64,7 +64,7 @@ def test_it_waits_for_sharers_that_contention_drives_apart():
 
 
 @pytest.mark.parametrize(
-    ("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (20 << 20, 0), (32 << 20, 0)]
+    ("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (20 << 20, 0), (24 << 20, 0), (32 << 20, 0)]
 )
 def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_rate):
     build = numaloc.WorkloadBuilder("fp32")
