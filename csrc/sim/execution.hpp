@@ -12,7 +12,7 @@
 
 namespace numaloc::sim {
 
-// What some work asks of the machine, at its nominal clock.
+// What some work asks of the machine: at its nominal clock, until it is stretched.
 struct Cost {
   Time vector = 0, matrix = 0, lds = 0;  // how long it keeps each unit busy
   Time alone = 0;         // how long it takes if its workgroup has the units to itself
@@ -20,6 +20,10 @@ struct Cost {
   Time issue = 0;         // and this much has passed
   double energy_pj = 0;
   bool fills_cu = false;  // its product takes all the compute unit's matrix units
+
+  Cost stretched(Stretch by) const {
+    return {by(vector), by(matrix), by(lds), by(alone), is_async, by(issue), energy_pj, fills_cu};
+  }
 };
 
 // What an access brought into the L1.
@@ -38,20 +42,24 @@ class ExecutionUnits {
   // Returns when the wave goes on. Different waves can be on different units at once. `queueing`
   // scales the wait for a busy unit, which stands for passing others in its queue or being passed.
   // Asynchronous products are served in order.
-  Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time from, Stretch stretch,
-               Stretch queueing, bool is_async) {
+  Time execute(uint32_t cu, uint32_t simd, const Cost& cost, Time from, Stretch queueing,
+               bool is_async) {
     Simd &first = simds_[cu * machine_.cu.simds], &units = (&first)[simd];
-    const auto use = [&](Server& unit, Time nominal, double& total, bool waits) {
-      if (nominal == 0) return from;
-      const Time busy = stretch(nominal), begin = unit.book(from, busy);
-      total += static_cast<double>(static_cast<int64_t>(busy));
+    const auto use = [&](Server& unit, Time busy, bool waits) {
+      if (busy == 0) return from;
+      const Time begin = unit.book(from, busy);
       return waits ? from + queueing(begin - from) + busy : begin;
     };
-    return std::max(
-        {from + stretch(is_async ? cost.issue : cost.alone),
-         use(units.vector, cost.vector, busy_.vector, true),
-         use((cost.fills_cu ? first : units).matrix, cost.matrix, busy_.matrix, !is_async),
-         use(lds_[cu], cost.lds, busy_.lds, !is_async)});
+    return std::max({from + (is_async ? cost.issue : cost.alone),
+                     use(units.vector, cost.vector, true),
+                     use((cost.fills_cu ? first : units).matrix, cost.matrix, !is_async),
+                     use(lds_[cu], cost.lds, !is_async)});
+  }
+  // Adds what some waves execute to the units' busy times.
+  void count(const Cost& cost, double waves) {
+    busy_.vector += waves * static_cast<double>(static_cast<int64_t>(cost.vector));
+    busy_.matrix += waves * static_cast<double>(static_cast<int64_t>(cost.matrix));
+    busy_.lds += waves * static_cast<double>(static_cast<int64_t>(cost.lds));
   }
 
   void prefetch(uint32_t cu) const { prefetch_bytes(&simds_[cu * machine_.cu.simds], 65); }

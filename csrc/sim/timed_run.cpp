@@ -1,7 +1,5 @@
 #include "sim/timed_run.hpp"
 
-#include <utility>
-
 #include "sim/access.hpp"
 
 namespace numaloc::sim {
@@ -24,17 +22,14 @@ __attribute__((flatten)) bool TimedRun::run_until(uint64_t cycle) {
     dispatcher_.poll(1);
     clock_.tick(events_.cycle());
     for (uint32_t id; (id = events_.scout(kScoutedEvents)) != kNone;) prefetch(id);
-    // Waves that are released together share one event, and are of one workgroup.
-    Group& group = groups_[slot_of(*woken)];
-    for (uint32_t id = *woken; id != kNone; id = next_released_) {
-      Wave& wave = waves_[id];
-      next_released_ = kNone;
-      if (wave.state == State::kReleased) {
-        wave.state = State::kRunning;
-        next_released_ = wave.next_waiting;
-      }
-      resume({id, wave, group});
+    const uint32_t slot = slot_of(*woken);
+    Group& group = groups_[slot];
+    uint32_t id = *woken;
+    if (group.waves_at_barrier == group.live_waves) {
+      group.live_waves == 0 ? retire(slot) : leave_barrier(slot, group);
+      id = take_ready();
     }
+    for (; id != kNone; id = take_ready()) resume(gang_of(id, group));
   }
   return true;
 }
@@ -64,44 +59,61 @@ void TimedRun::prefetch(uint32_t id) {
   }
 }
 
-void TimedRun::pass_loop_edge(Actor actor) {
-  const auto& [id, wave, group] = actor;
-  if (!is_first(id)) return;
-  if (wave.cursor.op().kind == OpKind::kLoop) {
-    set_pace(group, wave.cursor.position() - group.first_op + 1);
-  }
-  if (steps_) steps_->end_step(slot_of(id), wave.time, std::exchange(group.waited, false));
+uint32_t TimedRun::take_ready() {
+  const uint32_t id = ready_.first;
+  if (id != kNone) ready_.drop_first(waves_[id]);
+  return id;
 }
 
-void TimedRun::resume(Actor actor) {
-  Wave& wave = actor.wave;
-  if (wave.state == State::kRetiring) return retire(actor.id);
-  while (!wave.cursor.at_end()) {
-    const Op& op = wave.cursor.op();
+void TimedRun::pass_loop_edge(Gang gang) {
+  const auto& [id, first, group] = gang;
+  if (!is_first(id)) return;
+  if (first.cursor.op().kind == OpKind::kLoop) {
+    set_pace(group, first.cursor.position() - group.first_op + 1);
+  }
+  if (steps_) steps_->end_step(slot_of(id), first.time, std::exchange(group.waited, false));
+}
+
+void TimedRun::split(Gang gang, uint32_t kept, GangList& others) {
+  Wave& next = gang.waves()[kept];
+  next.cursor = gang.first.cursor;
+  next.record = gang.first.record;
+  next.state = gang.first.state;
+  next.gang_size = static_cast<uint8_t>(gang.size() - kept);
+  gang.first.gang_size = static_cast<uint8_t>(kept);
+  others.prepend(gang.id + kept, next);
+}
+
+void TimedRun::resume(Gang gang) {
+  Cursor& cursor = gang.first.cursor;
+  while (!cursor.at_end()) {
+    const Op& op = cursor.op();
     switch (op.kind) {
       case OpKind::kAccess:
-        if (!access(actor)) return;
+        if (!access(gang)) return;
         break;
       case OpKind::kCompute:
-        if (!compute(actor, work_costs_[op.argument])) return;
+        if (!compute(gang, work_costs_[op.argument])) return;
         break;
       case OpKind::kWait:
-        wait_for_data(actor, std::min(op.argument, kMaxOutstandingOps));
-        if (!compute_assumed(actor)) return;
+        wait_for_data(gang, std::min(op.argument, kMaxOutstandingOps));
+        if (!compute_assumed(gang)) return;
         break;
       case OpKind::kBarrier:
-        wave.cursor.step();
-        return reach_barrier(actor);
+        cursor.step();
+        gang.group.waves_at_barrier += gang.size();
+        hold_barrier(gang);
+        return open_barrier_if_full(gang);
       default:
         dispatcher_.poll(1);
-        pass_loop_edge(actor);
-        wave.cursor.advance();
+        pass_loop_edge(gang);
+        cursor.advance();
         continue;
     }
-    wave.cursor.step();
+    cursor.step();
   }
-  wait_for_data(actor, 0);
-  if (compute_assumed(actor)) end_wave(actor);
+  wait_for_data(gang, 0);
+  if (compute_assumed(gang)) end_waves(gang);
 }
 
 void TimedRun::wake(uint32_t id, Time time) {
@@ -112,78 +124,92 @@ void TimedRun::wake(uint32_t id, Time time) {
   events_.push(id, cycle_of(time));
 }
 
-bool TimedRun::catch_up(Actor actor) {
-  if (cycle_of(actor.wave.time) <= events_.cycle()) return true;
-  wake(actor.id, actor.wave.time);
-  return false;
+bool TimedRun::catch_up(Gang gang) {
+  const uint64_t now = events_.cycle();
+  const auto due = [now](const Wave& wave) { return std::max(cycle_of(wave.time), now); };
+  const uint64_t cycle = due(gang.first);
+  uint32_t together = 1;
+  while (together < gang.size() && due(gang.waves()[together]) == cycle) ++together;
+  if (together < gang.size()) split(gang, together, ready_);
+  if (cycle != now) wake(gang.id, gang.first.time);
+  return cycle == now;
 }
 
-bool TimedRun::access(Actor actor) {
-  const auto& [id, wave, group] = actor;
+// Parts the waves that lie before or after all of the tile's records from the others. Returns
+// whether the gang that remains has records.
+bool TimedRun::find_records(Gang gang) {
+  const auto tile = program_.tile(gang.first.cursor.op().argument);
+  const uint32_t index = gang.first.index_in_stream;
+  if (tile.back().wave < index) return false;
+  // Most tiles have as many records for each wave.
+  size_t first = tile.size() * index >> slot_shift_;
+  if (tile[first].wave != index || (first != 0 && tile[first - 1].wave == index)) {
+    first = std::ranges::lower_bound(tile, index, {}, &TileRecord::wave) - tile.begin();
+  }
+  gang.first.record = static_cast<uint32_t>(first);
+  const bool has_records = tile[first].wave == index;
+  const uint32_t alike = (has_records ? tile.back().wave + 1 : tile[first].wave) - index;
+  if (alike < gang.size()) split(gang, alike, ready_);
+  return has_records;
+}
+
+bool TimedRun::access(Gang gang) {
+  const auto& [id, first, group] = gang;
   Pipeline& pipeline = pipelines_[group.requester.cu];
-  if (wave.state == State::kRunning) {
-    const auto tile = program_.tile(wave.cursor.op().argument);
-    const uint32_t index = wave.index_in_stream;
-    if (tile.back().wave < index) return end_access(id, wave), true;
-    // Most tiles have as many records for each wave.
-    size_t first = tile.size() * index >> slot_shift_;
-    if (tile[first].wave != index || (first != 0 && tile[first - 1].wave == index)) {
-      first = std::ranges::lower_bound(tile, index, {}, &TileRecord::wave) - tile.begin();
-      if (tile[first].wave != index) return end_access(id, wave), true;
+  if (first.state == State::kRunning) {
+    if (!find_records(gang)) {
+      return end_access(gang, program_.site(first.cursor.op()).operation), true;
     }
-    wave.record = static_cast<uint32_t>(first);
-    wave.has_records = true;
-    if (!catch_up(actor)) return false;
-    wave.state = State::kIssuing;
-    if (std::exchange(pipeline.taken, true)) return pipeline.waiting.append(id, wave), false;
-    // The waves that were released with it get to queue behind it first.
-    if (next_released_ != kNone) return wake(id, wave.time), false;
+    if (!catch_up(gang)) return false;
+    first.state = State::kIssuing;
+    if (!pipeline.queue.empty()) return pipeline.queue.append(id, first), false;
+    pipeline.queue.append(id, first);
+    stall_until(pipeline.free_at, first.time, stalls_.memory_issue);
+    // The waves that go on with it get to queue behind it first.
+    if (cycle_of(first.time) > events_.cycle() || !ready_.empty()) {
+      return wake(id, first.time), false;
+    }
   }
-
-  while (wave.has_records) {
-    stall_until(pipeline.free_at, wave.time, stalls_.memory_issue);
-    if (!catch_up(actor)) return false;
-    issue(actor, pipeline);
-  }
-  wave.state = State::kRunning;
-  end_access(id, wave);
-  const uint32_t next = pipeline.waiting.first;
-  pipeline.taken = next != kNone;
-  if (pipeline.taken) {
-    Wave& waiting = waves_[next];
-    pipeline.waiting.drop_first(waiting);
-    stall_until(pipeline.free_at, waiting.time, stalls_.memory_issue);
-    wake(next, waiting.time);
-  }
-  return true;
+  issue(gang, pipeline);
+  if (pipeline.queue.empty()) return false;
+  Wave& next = waves_[pipeline.queue.first];
+  stall_until(pipeline.free_at, next.time, stalls_.memory_issue);
+  return wake(pipeline.queue.first, next.time), false;
 }
 
-// Sends one batch: the wave's next records, then those of waves behind it at the same instruction.
-void TimedRun::issue(Actor actor, Pipeline& pipeline) {
-  const auto& [id, leader, group] = actor;
-  const Op& op = leader.cursor.op();
+// Sends one batch: the gang's next records, then those of gangs behind it at the same instruction.
+void TimedRun::issue(Gang gang, Pipeline& pipeline) {
+  Group& group = gang.group;
+  const Cursor cursor = gang.first.cursor;
+  const Time now = gang.first.time;
+  const Op& op = cursor.op();
   const auto tile = program_.tile(op.argument);
   MemorySystem::Access access(memory_, group.requester, op,
-                              program_.address(op, leader.cursor.iteration()), leader.time);
-  std::array<uint32_t, kMaxLanes> members;  // each adds a line or more
-  size_t count = 0;
-  for (uint32_t member = id, next = pipeline.waiting.first; member != kNone; member = next) {
-    Wave& wave = waves_[member];
-    if (!wave.cursor.is_level_with(leader.cursor)) break;
-    uint32_t record = wave.record;
-    while (wave.has_records && access.add(tile[record])) {
-      wave.has_records = ++record < tile.size() && tile[record].wave == wave.index_in_stream;
+                              program_.address(op, cursor.iteration()), now);
+  size_t members = 0;
+  for (uint32_t id = gang.id; id != kNone;) {
+    Wave& first = waves_[id];
+    if (!first.cursor.is_level_with(cursor)) break;
+    const uint32_t past = first.index_in_stream + first.gang_size;
+    uint32_t record = first.record;
+    bool has_records = true;
+    while (has_records && access.add(tile[record])) {
+      has_records = ++record < tile.size() && tile[record].wave < past;
     }
-    if (record != wave.record) members[count++] = member;
-    wave.unpaid_records += record - std::exchange(wave.record, record);
-    if (wave.has_records) break;
-    if (member != id) next = wave.next_waiting;
+    members += record != first.record;
+    if (record_cost_.alone != 0) {
+      for (const TileRecord& each : tile.subspan(first.record, record - first.record)) {
+        ++(&first)[each.wave - first.index_in_stream].unpaid_records;
+      }
+    }
+    first.record = record;
+    id = has_records ? kNone : first.next_waiting;
   }
 
   const auto issued = access.finish();
   pipeline.free_at = issued.accepted;
   const Site& site = program_.site(op);
-  const bool returns_data = reads(site.operation) && site.result_used != Known::kNo;
+  const Time data_at = reads(site.operation) && site.result_used != Known::kNo ? issued.done : 0;
   const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
   group.ends_at = std::max(group.ends_at, holds_until);
   last_retired_ = std::max(last_retired_, issued.done);
@@ -192,107 +218,153 @@ void TimedRun::issue(Actor actor, Pipeline& pipeline) {
   group.lds_copy += units_.copy_time(copied_bytes);
   clock_.activity.compute_pj += units_.pass_access(group.requester.cu, issued.lines, issued.filled,
                                                    copied_bytes, clock_.stretch());
-  WaveList done;
-  for (const uint32_t member : std::span(members).first(count)) {
-    Wave& wave = waves_[member];
-    if (returns_data) wave.data_at = std::max(wave.data_at, issued.done);
-    if (member == id || wave.has_records) continue;
-    pipeline.waiting.drop_first(wave);
-    stall_until(leader.time, wave.time, stalls_.memory_issue);
-    end_access(member, wave);
-    wave.cursor.step();
-    wave.state = State::kReleased;
-    done.append(member, wave);
+
+  // The waves that have no record left go on, in as few gangs as they can.
+  uint32_t begin = 0, end = 0;
+  const auto go_on = [&] {
+    if (begin == end) return;
+    Wave& first = waves_[begin];
+    first.gang_size = static_cast<uint8_t>(end - begin);
+    first.state = State::kRunning;
+    first.cursor.step();
+    ready_.append(begin, first);
+  };
+  for (; members != 0; --members) {
+    const Gang member = gang_of(pipeline.queue.first, group);
+    const uint32_t record = member.first.record, index = member.first.index_in_stream;
+    for (Wave& wave : member.waves().first(tile[record - 1].wave - index + 1)) {
+      wave.data_at = std::max(wave.data_at, data_at);
+    }
+    const uint32_t done = record == tile.size() ? member.size() : tile[record].wave - index;
+    if (done == 0) break;
+    pipeline.queue.drop_first(member.first);
+    if (done < member.size()) split(member, done, pipeline.queue);
+    for (Wave& wave : member.waves()) stall_until(now, wave.time, stalls_.memory_issue);
+    end_access(member, site.operation);
+    if (member.id + member.size() == begin) {
+      begin = member.id;
+      continue;
+    }
+    if (member.id != end || begin == end) go_on(), begin = member.id;
+    end = member.id + member.size();
   }
-  if (done.first != kNone) wake(done.first, waves_[done.first].time);
+  go_on();
 }
 
-void TimedRun::end_access(uint32_t id, Wave& wave) {
-  const Operation operation = program_.site(wave.cursor.op()).operation;
-  if (history_length_ > 1 && reads(operation)) data_history(id, wave.reading_ops++) = wave.data_at;
-  if (writes(operation)) wave.computes_from = wave.time;
+void TimedRun::end_access(Gang gang, Operation operation) {
+  if (history_length_ > 1 && reads(operation)) {
+    for (uint32_t id = gang.id; Wave& wave : gang.waves()) {
+      data_history(id++, wave.reading_ops++) = wave.data_at;
+    }
+  }
+  if (!writes(operation)) return;
+  for (Wave& wave : gang.waves()) wave.computes_from = wave.time;
 }
 
-bool TimedRun::compute(Actor actor, const Cost& cost) {
-  if (!catch_up(actor)) return false;
-  const auto& [id, wave, group] = actor;
-  const Stretch stretch = clock_.stretch() * group.pace;
-  const bool is_async = cost.is_async && wave.cursor.will_loop_again();
-  // Compilers place loads among the products, which hides some of the time that they take to issue.
-  const Time from = wave.time - load_overlap_(wave.time - wave.computes_from);
-  wave.computes_from =
-      units_.execute(group.requester.cu, wave.simd, cost, from, stretch, group.queueing, is_async);
-  const Time alone = stretch(cost.alone), begin = wave.computes_from - (is_async ? 0 : alone);
-  clock_.draw(cost.energy_pj, begin, begin + alone);
-  if (steps_ && is_first(id)) group.waited |= wave.computes_from < wave.time;
-  wave.time = std::max(wave.time, from + (is_async ? stretch(cost.issue) : alone));
-  stall_until(wave.computes_from, wave.time, stalls_.execution);
+bool TimedRun::compute(Gang gang, const Cost& nominal) {
+  if (!catch_up(gang)) return false;
+  Group& group = gang.group;
+  const bool is_async = nominal.is_async && gang.first.cursor.will_loop_again();
+  const Cost cost = nominal.stretched(clock_.stretch() * group.pace);
+  const Time holds_wave = is_async ? cost.issue : cost.alone;
+  const bool reports_waits = steps_ && is_first(gang.id);
+  units_.count(cost, gang.size());
+  double stalled = 0;
+  for (Wave& wave : gang.waves()) {
+    // Compilers place loads among the products, which hides some of their time to issue.
+    const Time from = wave.time - load_overlap_(wave.time - wave.computes_from);
+    wave.computes_from =
+        units_.execute(group.requester.cu, wave.simd, cost, from, group.queueing, is_async);
+    const Time begin = wave.computes_from - (is_async ? 0 : cost.alone);
+    clock_.draw(cost.energy_pj, begin, begin + cost.alone);
+    if (reports_waits && &wave == &gang.first) group.waited |= wave.computes_from < wave.time;
+    wave.time = std::max(wave.time, from + holds_wave);
+    stall_until(wave.computes_from, wave.time, stalled);
+  }
+  stalls_.execution += stalled;
   return true;
 }
 
-bool TimedRun::compute_assumed(Actor actor) {
-  const uint32_t records = actor.wave.unpaid_records;
-  if (record_cost_.alone == 0 || records == 0) return true;
+bool TimedRun::compute_assumed(Gang gang) {
+  if (record_cost_.alone == 0) return true;
+  if (gang.size() > 1) split(gang, 1, ready_);  // each has its own number of records
+  const uint32_t records = gang.first.unpaid_records;
+  if (records == 0) return true;
   Cost cost = record_cost_;
   for (Time* each : {&cost.vector, &cost.matrix, &cost.alone}) {
     *each = std::min(*each, kTimeLimit / records) * records;
   }
   cost.energy_pj *= records;
-  if (!compute(actor, cost)) return false;
-  actor.wave.unpaid_records = 0;
+  if (!compute(gang, cost)) return false;
+  gang.first.unpaid_records = 0;
   return true;
 }
 
-void TimedRun::wait_for_data(Actor actor, uint32_t outstanding_ops) {
-  const auto& [id, wave, group] = actor;
-  const Time ready_at = outstanding_ops == 0
-                            ? wave.data_at
-                            : data_history(id, wave.reading_ops - outstanding_ops - 1);
-  if (steps_ && is_first(id)) group.waited |= ready_at > wave.computes_from;
-  wave.computes_from = std::max(wave.computes_from, ready_at);
-  stall_until(ready_at, wave.time, stalls_.data);
+void TimedRun::wait_for_data(Gang gang, uint32_t outstanding_ops) {
+  const auto ready_at = [&](uint32_t id, const Wave& wave) {
+    return outstanding_ops == 0 ? wave.data_at
+                                : data_history(id, wave.reading_ops - outstanding_ops - 1);
+  };
+  if (steps_ && is_first(gang.id)) {
+    gang.group.waited |= ready_at(gang.id, gang.first) > gang.first.computes_from;
+  }
+  double stalled = 0;
+  for (uint32_t id = gang.id; Wave& wave : gang.waves()) {
+    const Time time = ready_at(id++, wave);
+    wave.computes_from = std::max(wave.computes_from, time);
+    stall_until(time, wave.time, stalled);
+  }
+  stalls_.data += stalled;
 }
 
-void TimedRun::hold_barrier(Group& group, const Wave& wave) {
-  group.barrier_opens_at = std::max(group.barrier_opens_at, wave.time);
-  group.all_compute_from = std::max(group.all_compute_from, wave.computes_from);
+void TimedRun::hold_barrier(Gang gang) {
+  Time opens_at = gang.group.barrier_opens_at, computes_from = gang.group.all_compute_from;
+  for (const Wave& wave : gang.waves()) {
+    opens_at = std::max(opens_at, wave.time);
+    computes_from = std::max(computes_from, wave.computes_from);
+  }
+  gang.group.barrier_opens_at = opens_at;
+  gang.group.all_compute_from = computes_from;
 }
 
-void TimedRun::reach_barrier(Actor actor) {
-  const auto& [id, wave, group] = actor;
-  group.at_barrier.append(id, wave);
-  ++group.waves_at_barrier;
-  hold_barrier(group, wave);
-  open_barrier_if_full(group);
-}
-
-void TimedRun::open_barrier_if_full(Group& group) {
+void TimedRun::open_barrier_if_full(Gang gang) {
+  Group& group = gang.group;
   if (group.waves_at_barrier != group.live_waves) return;
-  group.waves_at_barrier = 0;
   units_.pass_barrier(group.requester.cu, group.live_waves, clock_.stretch());
   const Time delay = from_cycles(machine_.cu.barrier_cycles) + std::exchange(group.lds_copy, 0);
-  const Time computes_from = group.all_compute_from + clock_.stretch()(delay);
-  const Time opens_at = std::max(group.barrier_opens_at, computes_from);
-  const uint32_t first = std::exchange(group.at_barrier, {}).first;
-  for (uint32_t id = first; id != kNone;) {
-    Wave& wave = waves_[id];
-    stall_until(opens_at, wave.time, stalls_.barrier);
-    wave.computes_from = computes_from;
-    wave.state = State::kReleased;
-    id = wave.next_waiting;
-  }
-  wake(first, opens_at);
+  group.all_compute_from += clock_.stretch()(delay);
+  group.barrier_opens_at = std::max(group.barrier_opens_at, group.all_compute_from);
+  wake(first_wave(slot_of(gang.id)), group.barrier_opens_at);
 }
 
-void TimedRun::end_wave(Actor actor) {
-  const auto& [id, wave, group] = actor;
-  hold_barrier(group, wave);
-  group.ends_at = std::max(group.ends_at, wave.time);
-  if (--group.live_waves != 0) return open_barrier_if_full(group);
-  // The last wave carries the event that frees the slot.
-  stall_until(group.ends_at, wave.time, stalls_.data);
-  wave.state = State::kRetiring;
-  wake(id, wave.time);
+// All the waves of a stream are at the same barrier, so each stream goes on as one gang.
+void TimedRun::leave_barrier(uint32_t slot, Group& group) {
+  group.waves_at_barrier = 0;
+  const Time opens_at = group.barrier_opens_at, computes_from = group.all_compute_from;
+  double stalled = 0;
+  for (uint32_t id = first_wave(slot); Wave& wave : std::span(&waves_[id], group.num_waves)) {
+    if (wave.state != State::kEnded) {
+      if (wave.index_in_stream == 0) ready_.append(id, wave);
+      ready_.last->gang_size = wave.index_in_stream + 1;
+      stall_until(opens_at, wave.time, stalled);
+      wave.computes_from = computes_from;
+    }
+    ++id;
+  }
+  stalls_.barrier += stalled;
+}
+
+void TimedRun::end_waves(Gang gang) {
+  Group& group = gang.group;
+  hold_barrier(gang);
+  for (Wave& wave : gang.waves()) {
+    wave.state = State::kEnded;
+    group.ends_at = std::max(group.ends_at, wave.time);
+  }
+  if ((group.live_waves -= gang.size()) != 0) return open_barrier_if_full(gang);
+  // The last wave stays until the slot is free.
+  stall_until(group.ends_at, gang.waves().back().time, stalls_.data);
+  wake(gang.id, group.ends_at);
 }
 
 }  // namespace numaloc::sim

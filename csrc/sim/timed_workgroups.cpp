@@ -73,10 +73,7 @@ void TimedRun::restart(std::span<const Restart> restarts, const Residents& resid
   for (const auto& [slot, step, delay] : restarts) {
     share_units(slot);
     if (step.is_past_end()) {
-      const uint32_t id = first_wave(slot);
-      waves_[id].time = time + delay;
-      waves_[id].state = State::kRetiring;
-      wake(id, time + delay);
+      wake(first_wave(slot), groups_[slot].ends_at = time + delay);
       continue;
     }
     steps_->place(slot, step, time + delay);
@@ -112,18 +109,19 @@ void TimedRun::add_waves(uint32_t slot, const Stream& stream, const Cursor& curs
   Group& group = groups_[slot];
   const uint32_t first_wave_slot = dispatcher_.slots()[slot].rank * waves_per_slot_;
   if (group.live_waves == 0) group.first_op = program_.ops(stream).data();
+  const uint32_t id = first_wave(slot) + group.live_waves;
   for (uint32_t i = 0; i < stream.num_waves; ++i, ++group.live_waves) {
-    const uint32_t id = first_wave(slot) + group.live_waves;
-    Wave& wave = waves_[id];
-    wave.cursor = cursor;
+    Wave& wave = waves_[id + i];
     wave.time = wave.computes_from = time;
     wave.unpaid_records = 0;
-    wave.next_waiting = kNone;
     wave.index_in_stream = static_cast<uint8_t>(i);
     wave.simd = static_cast<uint8_t>((first_wave_slot + group.live_waves) % machine_.cu.simds);
     wave.state = State::kRunning;
-    wake(id, time);
   }
+  group.num_waves = group.live_waves;
+  waves_[id].cursor = cursor;
+  waves_[id].gang_size = static_cast<uint8_t>(stream.num_waves);
+  wake(id, time);
 }
 
 void TimedRun::set_pace(Group& group, size_t loop_position) {
@@ -142,9 +140,8 @@ void TimedRun::share_units(uint32_t slot) {
   }
 }
 
-void TimedRun::retire(uint32_t id) {
-  const uint32_t slot = slot_of(id);
-  const Time time = waves_[id].time;
+void TimedRun::retire(uint32_t slot) {
+  const Time time = groups_[slot].ends_at;
   last_retired_ = std::max(last_retired_, time);
   dispatcher_.finish_workgroup();
   if (steps_) steps_->end_workgroup(slot, time);
