@@ -46,7 +46,9 @@ def both_ways(preset, name, parameters):
         (result,) = simulate_trace(trace, machine, plan, options, threads=1)
         return result, time.process_time() - began
 
-    (exact, exact_seconds), (fast, seconds) = run(False), run(True)
+    # A shared machine's speed drifts, so the short run is timed on both sides of the long one.
+    before, (exact, exact_seconds), (fast, after) = run(True)[1], run(False), run(True)
+    seconds = (before + after) / 2
     error = fast.cycles / exact.cycles - 1
     rates = max(abs(fast.levels[at].hit_rate - each.hit_rate) for at, each in exact.levels.items())
     return Outcome(exact_seconds, seconds, fast.sampled, error, rates)
@@ -76,14 +78,25 @@ def random_gemm(preset, draw):
     return parameters
 
 
-def test_fast_on_random_gemms(report_ratio):
-    draw, presets = random.Random(0), ["h100", "a100-80gb", "mi355x", "mi300x"] * 6
-    outcomes = [both_ways(each, "gemm", random_gemm(each, draw)) for each in presets]
+def random_attention(_, draw):
+    heads = draw.choice([8, 16, 32])
+    seq_len = 1024 * draw.randrange(12, 28)
+    shape = {"heads": heads, "kv_heads": heads // draw.choice([1, 1, 4]), "seq_len": seq_len}
+    return shape | {"batch": 32 // heads, "causal": True}
+
+
+@pytest.mark.parametrize(
+    ("label", "name", "random_parameters", "each_preset"),
+    [("GEMMs", "gemm", random_gemm, 6), ("causal attentions", "prefill", random_attention, 4)],
+)
+def test_fast_on_random_shapes(label, name, random_parameters, each_preset, report_ratio):
+    draw, presets = random.Random(0), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
+    outcomes = [both_ways(each, name, random_parameters(each, draw)) for each in presets]
     speedups = [each.exact_seconds / each.seconds for each in outcomes]
     errors = [abs(each.time_error) for each in outcomes]
     points = [100 * each.hit_rate_error for each in outcomes]
     report_ratio(
-        "--fast, median of 24 random GEMMs",
+        f"--fast, median of {len(outcomes)} random {label}",
         statistics.median(speedups),
         target=10,
         ours=f"{min(speedups):.0f}x to {max(speedups):.0f}x; "

@@ -188,18 +188,16 @@ Timing Cache::write_back(std::span<const Line> lines, const Sectors* sectors, ui
   return timing;
 }
 
-Time Cache::end_dispatch(std::span<const Requester> owners, Time now) {
-  const CacheSpec& spec = array_.spec_;
+Time Cache::clean(std::span<const Requester> owners, Time now, bool empties) {
   Time done = now;
-  if (!spec.flushed && !spec.cleaned) return done;
   for (uint32_t at = 0; at < owners.size(); ++at) {
-    if (spec.flushed && context_.observer) {
+    if (empties && context_.observer) {
       context_.observer->on_flush(role_.level, role_.first_instance + at);
     }
-    if (role_.owner && !std::exchange(array_.is_used_[at], false)) continue;
-    const DirtyLines dirty = array_.tags_.clean(at);
+    if (role_.owner && !array_.is_used_[at]) continue;
+    const DirtyLines dirty = array_.clean(at);
     done = std::max(done, write_back(dirty.lines, dirty.sectors.data(), at, owners[at], now).done);
-    if (spec.flushed) array_.tags_.empty(at);
+    if (empties) array_.tags_.empty(at), array_.is_used_[at] = false;
   }
   return done;
 }

@@ -16,6 +16,8 @@ class CacheArray {
  public:
   CacheArray(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed);
 
+  const CacheSpec& spec() const { return spec_; }
+
   // When an instance has taken in all the requests sent to it so far.
   Time accepted_at(uint32_t instance) const {
     return std::max(queues_[instance].port.free_at(), queues_[instance].slots.last_granted());
@@ -44,6 +46,10 @@ class CacheArray {
     sampling_ ? sampling_->look_up(tags_, lookup) : tags_.look_up(lookup);
   }
 
+  DirtyLines clean(uint32_t instance) {
+    return sampling_ ? SetSampling::clean(tags_, instance) : tags_.clean(instance);
+  }
+
   struct alignas(64) Queues {
     Server port;
     MissSlots slots;
@@ -54,7 +60,7 @@ class CacheArray {
   TagStore tags_;
   std::unique_ptr<SetSampling> sampling_;
   std::vector<Queues> queues_;
-  std::vector<uint8_t> is_used_;  // by instance, since the last dispatch ended
+  std::vector<uint8_t> is_used_;  // by instance, since it was last emptied
 };
 
 class Cache final : public Stage {
@@ -81,9 +87,9 @@ class Cache final : public Stage {
 
   Timing serve(const Batch& batch) override;
 
-  // Cleans or empties the caches if the machine does so between dispatches. `owners` holds a
-  // requester for each instance. Returns when their dirty lines have been written.
-  Time end_dispatch(std::span<const Requester> owners, Time now);
+  // Writes back all dirty lines, and returns when that is done. `owners` holds a requester for each
+  // instance.
+  Time clean(std::span<const Requester> owners, Time now, bool empties);
 
  private:
   template <bool kTimed, bool kPlain>

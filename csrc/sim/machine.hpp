@@ -103,6 +103,10 @@ struct MachineSpec {
   std::optional<TlbSpec> tlb;
 
   uint32_t l2s() const { return l2_side == L2Side::kRequester ? dies : partitions; }
+  // Those that all dies fill together count as one.
+  uint32_t l2s_in_use(bool unified) const {
+    return unified || l2_side == L2Side::kHome ? 1 : l2s();
+  }
   uint32_t scalar_l1s_per_die() const {
     return (cus_per_die + cus_per_scalar_l1 - 1) / cus_per_scalar_l1;
   }

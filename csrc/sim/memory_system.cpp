@@ -1,5 +1,6 @@
 #include "sim/memory_system.hpp"
 
+#include <ranges>
 #include <utility>
 
 #include "sim/access.hpp"
@@ -124,6 +125,14 @@ void MemorySystem::warm(const Requester& from, const Op& op, Address address, bo
   context_.timed = true, context_.warming = false;
 }
 
+void MemorySystem::evict_all() {
+  context_.timed = false, context_.warming = true;
+  for (const CacheLevel& level : levels_ | std::views::drop(levels_.size() - 2)) {
+    level.cache->clean(level.owners, 0, &level == &levels_.back());
+  }
+  context_.timed = true, context_.warming = false;
+}
+
 uint64_t MemorySystem::requested_bytes(const Op& op) {
   uint64_t bytes = 0;
   for (const TileRecord& record : program_->tile(op.argument)) {
@@ -133,7 +142,10 @@ uint64_t MemorySystem::requested_bytes(const Op& op) {
 }
 
 Time MemorySystem::end_dispatch(Time now) {
-  for (const CacheLevel& level : levels_) now = level.cache->end_dispatch(level.owners, now);
+  for (const CacheLevel& level : levels_) {
+    const CacheSpec& spec = level.array->spec();
+    if (spec.flushed || spec.cleaned) now = level.cache->clean(level.owners, now, spec.flushed);
+  }
   if (context_.observer) context_.observer->on_dispatch_end();
   return now;
 }

@@ -37,6 +37,8 @@ class MemorySystem {
   // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
   // A write goes the whole way. From then on, only a sample of the LLC's sets is kept.
   void warm(const Requester& from, const Op& op, Address address, bool past_l2);
+  // Writes back the dirty lines of the L2s, and empties the LLC. It takes no time either.
+  void evict_all();
   // Of a whole access, wherever it is.
   uint64_t requested_bytes(const Op& op);
 

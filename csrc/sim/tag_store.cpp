@@ -9,6 +9,7 @@
 #include "sim/vectorize.hpp"
 #include "sim/ways.hpp"
 #include "support/huge_pages.hpp"
+#include "support/radix_sort.hpp"
 
 namespace numaloc::sim {
 
@@ -37,10 +38,8 @@ struct TagKernels {
   template <bool kStates, class Ways, class Word>
   static void limit_dirty(const TagStore& store, Lookup& lookup, const Ways& ways, Word* tags,
                           size_t evictor) {
-    uint32_t dirty = 0, age = ways.size() - 1;
-    for (uint32_t way = 0; way < ways.size(); ++way) dirty += tags[way] & 1;
+    const auto [dirty, age] = count_dirty(ways, tags);
     if (dirty <= store.spec_.dirty_ways) return;
-    while (!(tags[ways.at_age(age)] & 1)) --age;
     write_back<kStates>(store, lookup, tags + ways.at_age(age), evictor);
     --tags[ways.at_age(age)];
   }
@@ -273,16 +272,18 @@ void TagStore::find_sets(const LookupRequest& request, uint32_t* sets) const {
 
 void TagStore::Unmap::operator()(std::byte* memory) const { munmap(memory, size_bytes); }
 
-DirtyLines TagStore::clean(uint32_t instance) {
+DirtyLines TagStore::clean(uint32_t instance, bool (*looks_at)(uint32_t set)) {
   std::vector<std::pair<Line, Sectors>> found;
   uint8_t *at = written_.data() + instance * sets_.value(), *const end = at + sets_.value();
   while ((at = static_cast<uint8_t*>(std::memchr(at, true, end - at)))) {
     const size_t set = at - written_.data();
+    *at++ = false;
+    if (looks_at && !looks_at(static_cast<uint32_t>(set))) continue;
     (kernel_.word_bytes == 4 ? TagKernels::clean<uint32_t>
                              : TagKernels::clean<uint64_t>)(*this, set, found);
-    *at++ = false;
   }
-  std::ranges::sort(found);
+  Progress unwatched;
+  radix_sort(std::span(found), [](const auto& each) { return each.first; }, unwatched);
   DirtyLines dirty;
   for (const auto& [line, sectors] : found) {
     dirty.lines.push_back(line);

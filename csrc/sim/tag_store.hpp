@@ -60,8 +60,8 @@ class TagStore {
     }
   }
   Arrivals& arrivals() { return arrivals_; }
-  // Marks one cache's dirty lines as clean, and returns them.
-  DirtyLines clean(uint32_t instance);
+  // Marks one cache's dirty lines as clean, and returns them. It may look at only some sets.
+  DirtyLines clean(uint32_t instance, bool (*looks_at)(uint32_t set) = nullptr);
   void empty(uint32_t instance);
   // Takes whole sets out of use, but leaves one. The caches must be empty.
   void set_aside(uint64_t lines) {

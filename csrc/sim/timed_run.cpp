@@ -71,7 +71,7 @@ void TimedRun::pass_loop_edge(Gang gang) {
   if (first.cursor.op().kind == OpKind::kLoop) {
     set_pace(group, first.cursor.position() - group.first_op + 1);
   }
-  if (steps_) steps_->end_step(slot_of(id), first.time, std::exchange(group.waited, false));
+  if (steps_) steps_->end_step(slot_of(id), first.time, std::exchange(group.waits, {}));
 }
 
 void TimedRun::split(Gang gang, uint32_t kept, GangList& others) {
@@ -213,7 +213,7 @@ void TimedRun::issue(Gang gang, Pipeline& pipeline) {
   const Time holds_until = machine_.cu.waits_for_stores ? issued.done : issued.accepted;
   group.ends_at = std::max(group.ends_at, holds_until);
   last_retired_ = std::max(last_retired_, issued.done);
-  if (steps_ && machine_.cu.load_overlap < 1) group.waited |= issued.waited_for_misses;
+  if (steps_ && machine_.cu.load_overlap < 1) group.waits.set_pace |= issued.waited_for_misses;
   const uint32_t copied_bytes = site.to_lds == Known::kYes ? issued.bytes : 0;
   group.lds_copy += units_.copy_time(copied_bytes);
   clock_.activity.compute_pj += units_.pass_access(group.requester.cu, issued.lines, issued.filled,
@@ -277,7 +277,8 @@ bool TimedRun::compute(Gang gang, const Cost& nominal) {
         units_.execute(group.requester.cu, wave.simd, cost, from, group.queueing, is_async);
     const Time begin = wave.computes_from - (is_async ? 0 : cost.alone);
     clock_.draw(cost.energy_pj, begin, begin + cost.alone);
-    if (reports_waits && &wave == &gang.first) group.waited |= wave.computes_from < wave.time;
+    if (reports_waits && &wave == &gang.first)
+      group.waits.set_pace |= wave.computes_from < wave.time;
     wave.time = std::max(wave.time, from + holds_wave);
     stall_until(wave.computes_from, wave.time, stalled);
   }
@@ -306,7 +307,9 @@ void TimedRun::wait_for_data(Gang gang, uint32_t outstanding_ops) {
                                 : data_history(id, wave.reading_ops - outstanding_ops - 1);
   };
   if (steps_ && is_first(gang.id)) {
-    gang.group.waited |= ready_at(gang.id, gang.first) > gang.first.computes_from;
+    const Time time = ready_at(gang.id, gang.first);
+    gang.group.waits.set_pace |= time > gang.first.computes_from;
+    gang.group.waits.for_data += time - std::min(time, gang.first.time);
   }
   double stalled = 0;
   for (uint32_t id = gang.id; Wave& wave : gang.waves()) {

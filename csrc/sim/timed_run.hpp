@@ -15,7 +15,7 @@
 #include "sim/jitter.hpp"
 #include "sim/memory_system.hpp"
 #include "sim/residents.hpp"
-#include "sim/sampling/steps.hpp"
+#include "sim/sampling/step_times.hpp"
 
 namespace numaloc::sim {
 
@@ -90,7 +90,7 @@ class TimedRun {
     uint32_t workgroup = 0;
     const Op* first_op = nullptr;
     Stretch pace = {}, queueing = {};
-    bool waited = false;  // for memory, in its first wave's current step
+    Waits waits = {};  // in its current step
     uint32_t num_waves = 0, live_waves = 0, waves_at_barrier = 0;
     Time barrier_opens_at = 0, all_compute_from = 0, ends_at = 0;
     Time lds_copy = 0;  // that its loads need, where they reach LDS through registers

@@ -144,7 +144,7 @@ void TimedRun::retire(uint32_t slot) {
   const Time time = groups_[slot].ends_at;
   last_retired_ = std::max(last_retired_, time);
   dispatcher_.finish_workgroup();
-  if (steps_) steps_->end_workgroup(slot, time);
+  if (steps_) steps_->end_workgroup(slot, time, std::exchange(groups_[slot].waits, {}));
   residents_.remove(slot);
   share_units(slot);
   start_workgroup(slot, time);

@@ -223,6 +223,19 @@ class RingWays : public VectorWays<kWays, kLanes> {
   uint32_t head_;
 };
 
+// Of a set that has some.
+struct DirtyWays {
+  uint32_t count, greatest_age;
+};
+
+template <class Ways>
+DirtyWays count_dirty(const Ways& ways, const typename Ways::Word* tags) {
+  DirtyWays dirty = {0, ways.size() - 1};
+  for (uint32_t way = 0; way < ways.size(); ++way) dirty.count += tags[way] & 1;
+  while (!(tags[ways.at_age(dirty.greatest_age)] & 1)) --dirty.greatest_age;
+  return dirty;
+}
+
 #ifdef __x86_64__
 // AVX-512 compares into a mask, whose lowest bit is the position.
 template <class Ways>
@@ -277,6 +290,13 @@ class MaskedWays : public Ways {
     return true;
   }
 };
+
+NUMALOC_AVX512 inline DirtyWays count_dirty(const MaskedWays<VectorWays<16, 16>>&,
+                                            const uint32_t* tags) {
+  const uint32_t dirty = _mm512_test_epi32_mask(_mm512_loadu_epi32(tags), _mm512_set1_epi32(1));
+  return {static_cast<uint32_t>(std::popcount(dirty)),
+          static_cast<uint32_t>(std::bit_width(dirty)) - 1};
+}
 #endif
 
 }  // namespace numaloc::sim

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <numeric>
+#include <utility>
 
 namespace numaloc::sim {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 using Words = std::array<uint64_t, sizeof(Row) / sizeof(uint64_t)>;
 
 constexpr size_t kBytes = offsetof(Row, requested_bytes) / sizeof(uint64_t);
+// Windows that miss more or less than whole tiles do, by over this share of the loads, show what
+// tiles cannot: conflicts, or lines that two tiles share.
+constexpr double kWindowNoise = 0.04;
 
 template <class Counts>
 void add(Counts& sum, const Row& before, const Row& after, double weight) {
@@ -51,12 +55,48 @@ uint64_t sum_of(const std::vector<Row>& rows, uint64_t Row::* field) {
   return sum;
 }
 
+uint64_t requests(const LevelCounters& level) { return level.hits + level.misses; }
+
+// Returns the factor by which the misses have changed.
+double set_misses(LevelCounters& level, uint64_t requests, double misses) {
+  const uint64_t before =
+      std::exchange(level.misses, std::min(scaled(1, std::max(misses, 0.0)), requests));
+  const double factor = ratio(level.misses, before);
+  level.hits = requests - level.misses;
+  level.fetches = scaled(level.fetches, factor);
+  return factor;
+}
+
+// The tile caches have seen every load of an operand, and the windows only a few phases of them.
+void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulated, Row& row) {
+  const TileCounts &timed = tiles[0], &skipped = tiles[1];
+  LevelCounters &l2 = row.levels[kL2], &llc = row.levels[kLlc];
+  if (timed.bytes == 0 || skipped.bytes == 0 || l2.misses == 0) return;
+  const uint64_t loads = requests(l2);
+  const auto misses = [&](Level level, double TileCounts::* past) {
+    const double unforeseen =
+        ratio(simulated.levels[level].misses, requests(simulated.levels[kL2])) -
+        timed.*past / timed.bytes;
+    const double share = (timed.*past + skipped.*past) / (timed.bytes + skipped.bytes);
+    return (share + unforeseen - std::clamp(unforeseen, -kWindowNoise, kWindowNoise)) *
+           static_cast<double>(loads);
+  };
+  double factor = set_misses(l2, loads, misses(kL2, &TileCounts::past_l2));
+  row.remote = scaled(row.remote, factor);
+  if (llc.misses != 0) {
+    llc.served = scaled(llc.served, factor);
+    factor = set_misses(llc, scaled(requests(llc), factor), misses(kLlc, &TileCounts::past_llc));
+  }
+  row.memory_reads = scaled(row.memory_reads, factor);
+}
+
 }  // namespace
 
 Extrapolation::Extrapolation(std::vector<uint64_t> requested_bytes)
     : requested_bytes_(std::move(requested_bytes)),
       weighted_(requested_bytes_.size()),
       warmed_(weighted_.size()),
+      until_eviction_(weighted_.size()),
       comes_in_bursts_(weighted_.size()) {}
 
 void Extrapolation::add_window(const std::vector<Row>& before, const std::vector<Row>& after,
@@ -65,6 +105,11 @@ void Extrapolation::add_window(const std::vector<Row>& before, const std::vector
     add(weighted_[row], before[row], after[row], weight);
     if (after[row].requested_bytes == before[row].requested_bytes) comes_in_bursts_[row] = true;
   }
+}
+
+void Extrapolation::end_eviction(const std::vector<Row>& rows) {
+  until_eviction_ = warmed_;
+  for (uint32_t row = 0; row < rows.size(); ++row) add(until_eviction_[row], {}, rows[row], 1);
 }
 
 void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>& after) {
@@ -76,7 +121,7 @@ void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>
   after = before;
 }
 
-void Extrapolation::scale(DispatchCounters& counters) const {
+void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) const {
   if (after_first_warming_.empty()) return;
   std::vector<Row>& rows = counters.rows;
   const std::vector<Row> simulated = rows;
@@ -89,6 +134,7 @@ void Extrapolation::scale(DispatchCounters& counters) const {
     if (is_written(row) && (comes_in_bursts_[row] || !has_hits(warmed_[row]))) {
       add_to(rows[row], warmed_[row], 1);
       add(like = {}, after_first_warming_[row], rows[row], 1);
+      if (until_eviction_[row][kBytes] != 0) like = until_eviction_[row];
     }
     if (requested_bytes_[row] <= rows[row].requested_bytes) {
       // A restart can repeat a few accesses.
@@ -96,13 +142,19 @@ void Extrapolation::scale(DispatchCounters& counters) const {
       continue;
     }
     // Too few bytes to tell by, as when only the first window met the operand.
-    if (like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
+    if (like != until_eviction_[row] &&
+        like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
       add(like = {}, {}, rows[row], 1);
     }
     if (like[kBytes] == 0) like = all_operands[is_written(row)];
     if (like[kBytes] == 0) continue;
     const auto missing = static_cast<double>(requested_bytes_[row] - rows[row].requested_bytes);
     add_to(rows[row], like, missing / like[kBytes]);
+  }
+
+  for (uint32_t operand = 0; tiles && operand < tiles->counts().size(); ++operand) {
+    const uint32_t row = row_of(operand, false);
+    take_misses_from(tiles->counts()[operand], simulated[row], rows[row]);
   }
 
   const auto moved = [](const std::vector<Row>& of) {

@@ -4,13 +4,15 @@
 // taken to hit and miss as its bytes did in the windows on either side of each skip. A store's
 // traffic comes long after it, so stores are scaled by all that they have caused, in the windows
 // and while warming. But warming can hit lines that the skip would have evicted, so it is left out
-// for stores that overwrite their data, if every window saw some of them.
+// for stores that overwrite their data, if every window saw some of them. Where tile caches
+// followed the skips, they say how many loads missed.
 #pragma once
 
 #include <array>
 #include <vector>
 
 #include "sim/counters.hpp"
+#include "sim/sampling/tile_caches.hpp"
 
 namespace numaloc::sim {
 
@@ -23,15 +25,18 @@ class Extrapolation {
 
   // The window that ran between two states of the counters stands for `weight` like it.
   void add_window(const std::vector<Row>& before, const std::vector<Row>& after, double weight);
+  // Call when warming has evicted every line, so that all the stores so far have run their course.
+  void end_eviction(const std::vector<Row>& rows);
   // Takes back what warming counted.
   void end_warming(const std::vector<Row>& before, std::vector<Row>& after);
-  void scale(DispatchCounters& counters) const;
+  // `tiles`, if given, have followed the whole dispatch.
+  void scale(DispatchCounters& counters, const TileCaches* tiles) const;
 
  private:
   using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;
 
   std::vector<uint64_t> requested_bytes_;
-  std::vector<Counts> weighted_, warmed_;
+  std::vector<Counts> weighted_, warmed_, until_eviction_;
   std::vector<bool> comes_in_bursts_;  // some window saw none of it
   std::vector<Row> after_first_warming_;
 };

@@ -2,10 +2,11 @@
 //
 //   settle -> window -> skip -> warm the caches -> settle -> window -> ... -> the end, in full
 //
-// A window measures how long each kind of step takes (steps.hpp). A skip moves every workgroup on
-// at that pace (skip.hpp), and warming.hpp puts in the caches what it would have left there. The
-// simulator's own clock stands still during a skip, so its queues and its power budget carry on as
-// they were. The start, the tail and any step of a new kind are simulated in their own right.
+// A window (windows.hpp) measures how long each kind of step takes (step_times.hpp). A skip moves
+// every workgroup on at that pace (skip.hpp), and warming.hpp puts in the caches what it would have
+// left there. The simulator's own clock stands still during a skip, so its queues and its power
+// budget carry on as they were. The start, the tail and any step of a new kind are simulated in
+// their own right.
 #pragma once
 
 #include "sim/timed_run.hpp"

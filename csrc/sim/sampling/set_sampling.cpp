@@ -20,8 +20,7 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
     uint64_t chosen = vectorized([&] {
       uint64_t bits = 0;
       for (uint64_t i = 0; i < count; ++i) {
-        // They are spread evenly, and on no stride.
-        bits |= uint64_t{sets[first + i] * 0x9e3779b1u <= UINT32_MAX / kOneIn} << i;
+        bits |= uint64_t{is_sampled(sets[first + i])} << i;
       }
       return bits;
     });
@@ -51,6 +50,15 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
   // Only memory lies beyond, and what warming reads from there is neither timed nor counted.
   if (!lookup.is_warming || writes(batch.operation)) infer_misses(lookup, sampled);
   infer_victims(lookup);
+}
+
+DirtyLines SetSampling::clean(TagStore& tags, uint32_t instance) {
+  DirtyLines all;
+  for (const Line line : tags.clean(instance, is_sampled).lines) {
+    for (Line i = 0; i < kOneIn; ++i) all.lines.push_back(line ^ i);
+  }
+  all.sectors.resize(all.lines.size(), 1);
+  return all;
 }
 
 uint8_t& SetSampling::missed_last(const Batch& batch) {

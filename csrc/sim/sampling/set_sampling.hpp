@@ -15,9 +15,13 @@ class SetSampling {
 
   // For a cache at the lines' homes.
   void look_up(TagStore& tags, Lookup& lookup);
+  static DirtyLines clean(TagStore& tags, uint32_t instance);
 
  private:
   static constexpr uint32_t kOneIn = 8;
+
+  // They are spread evenly, and on no stride.
+  static bool is_sampled(uint32_t set) { return set * 0x9e3779b1u <= UINT32_MAX / kOneIn; }
 
   uint8_t& missed_last(const Batch& batch);
   void infer_misses(Lookup& lookup, size_t sampled);

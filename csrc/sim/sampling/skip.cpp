@@ -23,6 +23,13 @@ void cut(std::vector<Stride>& strides, double end) {
   }
 }
 
+double since_now(const TimedRun& run, Time time) {
+  return static_cast<double>(static_cast<int64_t>(time - run.now()));
+}
+
+using Ending = std::pair<double, uint32_t>;  // and its slot
+using Endings = std::priority_queue<Ending, std::vector<Ending>, std::greater<>>;
+
 class Planner {
  public:
   Planner(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
@@ -41,8 +48,7 @@ class Planner {
   Skip plan() && {
     for (uint32_t slot = 0; slot < followed_.size(); ++slot) {
       const StepTimes::Slot& state = times_.slots()[slot];
-      const auto began = static_cast<double>(static_cast<int64_t>(state.began_at - run_.now()));
-      if (state.is_live) follow(slot, state.step, began);
+      if (state.is_live) follow(slot, state.step, since_now(run_, state.began_at));
     }
     double may_empty = kEmptiedSlots * static_cast<double>(times_.live_slots());
     while (!endings_.empty() && endings_.top().first < skip_.ticks + lead_) {
@@ -89,7 +95,9 @@ class Planner {
           std::max(std::pow(estimate->paced_by_compute, kHoldingPower), unheld_share_);
       const double each = estimate->ticks * (1 + slowness);
       time = std::max(time, -each);  // a step that is overdue ends now
-      time = skip_.strides[slot].emplace_back(Stride{step, step.alike(), time, each}).end();
+      time = skip_.strides[slot]
+                 .emplace_back(Stride{step, step.alike(), time, each, estimate->latency})
+                 .end();
       if (step.is_in_long_loop()) followed.ages_until = time;
       ++strides_;
     }
@@ -147,8 +155,6 @@ class Planner {
     }
   }
 
-  using Ending = std::pair<double, uint32_t>;
-
   const Program& program_;
   const Dispatcher& dispatcher_;
   const TimedRun& run_;
@@ -157,10 +163,106 @@ class Planner {
   Skip skip_;
   Residents residents_;             // at the latest ending
   std::vector<Followed> followed_;  // by slot
-  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
+  Endings endings_;
   std::vector<Turnover> turnovers_;
   size_t strides_ = 0, unstarted_ = dispatcher_.unstarted();
   double half_started_at_ = -kNever, last_round_at_ = kNever;
+};
+
+// The tile caches cannot take a step back, so it never looks ahead. It ends where the plan did, or
+// sooner if it meets what the plan stopped short of.
+class TileFollower {
+ public:
+  TileFollower(const Program& program, Dispatcher& dispatcher, const TimedRun& run,
+               const StepTimes& times, const Skip& planned, TileCaches& tiles)
+      : program_(program),
+        dispatcher_(dispatcher),
+        run_(run),
+        times_(times),
+        tiles_(tiles),
+        skip_{planned.ticks, std::vector<std::vector<Stride>>(planned.strides.size()),
+              std::vector<uint32_t>(planned.started.size()), run.residents(),
+              planned.enters_last_round},
+        slots_(planned.strides.size()),
+        may_empty_(kEmptiedSlots * static_cast<double>(times.live_slots())) {}
+
+  Skip follow() && {
+    for (uint32_t slot = 0; slot < slots_.size(); ++slot) {
+      const StepTimes::Slot& state = times_.slots()[slot];
+      slots_[slot].step = state.step;
+      if (!state.is_live || !estimate(slot)) continue;  // the plan has found them all known
+      add_stride(slot, since_now(run_, state.began_at), state.latency);
+      endings_.emplace(skip_.strides[slot].back().end(), slot);
+    }
+    tiles_.begin_skip();
+    while (!endings_.empty() && endings_.top().first < skip_.ticks) {
+      const auto [time, slot] = endings_.top();
+      endings_.pop();
+      dispatcher_.poll(1);
+      if (strides_ > kMaxStrides || !take_step(slot, time)) skip_.ticks = time;
+    }
+    tiles_.end_skip(skip_.ticks);
+    return std::move(skip_);
+  }
+
+ private:
+  struct Slot {
+    Step step;
+    std::optional<StepTimes::Estimate> estimate;  // none once a neighbour has changed
+    double jitter = 1;
+  };
+
+  bool estimate(uint32_t slot) {
+    Slot& at = slots_[slot];
+    at.estimate = times_.estimate(slot, at.step, skip_.residents);
+    at.jitter = 1 + run_.jitter().slowness(at.step.workgroup(), at.step.loop_position());
+    return at.estimate.has_value();
+  }
+
+  void add_stride(uint32_t slot, double time, double latency) {
+    const double each = slots_[slot].estimate->ticks_at(latency) * slots_[slot].jitter;
+    skip_.strides[slot].push_back({slots_[slot].step, 1, std::max(time, -each), each, latency});
+    ++strides_;
+  }
+
+  // Returns false if the skip cannot go on.
+  bool take_step(uint32_t slot, double time) {
+    const uint32_t die = dispatcher_.slots()[slot].die;
+    uint32_t& started = skip_.started[dispatcher_.queue_of(die)];
+    Step& step = slots_[slot].step;
+    const bool is_alike = step.alike() > 1 && slots_[slot].estimate;
+    step.advance(1);
+    const bool starts = step.is_past_end();
+    if (starts) {
+      for (const uint32_t other : skip_.residents.around(slot)) slots_[other].estimate.reset();
+      skip_.residents.remove(slot);
+      const auto workgroup = dispatcher_.upcoming(die, started);
+      if (!workgroup) return --may_empty_ >= 0;
+      skip_.residents.add(slot);
+      step = Step(program_, *workgroup);
+    }
+    if (!is_alike && !estimate(slot)) return false;
+    started += starts;
+    const double latency = tiles_.touch(die, step, static_cast<double>(run_.now()) + time);
+    if (Stride& last = skip_.strides[slot].back(); is_alike && last.latency == latency) {
+      ++last.count;
+    } else {
+      add_stride(slot, time, latency);
+    }
+    endings_.emplace(skip_.strides[slot].back().end(), slot);
+    return true;
+  }
+
+  const Program& program_;
+  Dispatcher& dispatcher_;
+  const TimedRun& run_;
+  const StepTimes& times_;
+  TileCaches& tiles_;
+  Skip skip_;
+  std::vector<Slot> slots_;
+  Endings endings_;
+  double may_empty_;
+  size_t strides_ = 0;
 };
 
 }  // namespace
@@ -168,6 +270,11 @@ class Planner {
 Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
                const TimedRun& run, const StepTimes& times, double wanted, double lead) {
   return Planner(program, machine, dispatcher, run, times, wanted, lead).plan();
+}
+
+Skip follow_tiles(const Program& program, Dispatcher& dispatcher, const TimedRun& run,
+                  const StepTimes& times, const Skip& planned, TileCaches& tiles) {
+  return TileFollower(program, dispatcher, run, times, planned, tiles).follow();
 }
 
 }  // namespace numaloc::sim

@@ -11,6 +11,7 @@ struct Stride {
   Step first;
   uint32_t count;
   double begin, each;
+  double latency;  // that `each` allows for
 
   double end() const { return begin + each * count; }
 };
@@ -29,5 +30,9 @@ struct Skip {
 // ends soon after a last round starts together, since an order often shares less there.
 Skip plan_skip(const Program& program, const MachineSpec& machine, const Dispatcher& dispatcher,
                const TimedRun& run, const StepTimes& times, double wanted, double lead);
+
+// Goes through a planned skip step by step, so that each step waits for where its tiles then are.
+Skip follow_tiles(const Program& program, Dispatcher& dispatcher, const TimedRun& run,
+                  const StepTimes& times, const Skip& planned, TileCaches& tiles);
 
 }  // namespace numaloc::sim

@@ -11,45 +11,43 @@ constexpr double kMargin = 1.15;
 // With less reuse and fewer stores than this share of the bytes, a cache's contents do not matter.
 constexpr double kNegligible = 0.02;
 
+constexpr double kGaps = 2;            // between two uses of a tile, that are replayed at least
 constexpr double kSweptSteps = 0.125;  // by which the order of a replay may be wrong
 
-struct Replay {
-  const Op* op;
-  Address address;
-  uint32_t slot;
-  uint32_t bytes;
-  bool past_l2;
-};
-
-// The dies that have used each tile, which is known by its address and its shape.
-class TileUsers {
+// How each tile is used later in the skip.
+class LaterUses {
  public:
-  uint64_t& of(Address address, uint32_t tile) {
-    if (2 * ++size_ > entries_.size()) grow();
-    Entry& entry = find((address ^ uint64_t{tile} << 44) * 0x9e3779b97f4a7c15ull | 1);
-    size_ -= entry.dies != 0;
-    return entry.dies;
+  struct Use {
+    uint64_t key = 0;
+    uint32_t dies = 0;
+    float walked_bytes = 0;  // when the walk last met it
+  };
+
+  Use& of(Address address, uint32_t tile) {
+    if (2 * ++size_ > uses_.size()) grow();
+    Use& use = find(tile_key(address, tile));
+    size_ -= use.dies != 0;
+    return use;
+  }
+  void prefetch(Address address, uint32_t tile) const {
+    prefetch_bytes(&uses_[tile_key(address, tile) >> shift_], 1);
   }
 
  private:
-  struct Entry {
-    uint64_t key = 0, dies = 0;
-  };
-
-  Entry& find(uint64_t key) {
+  Use& find(uint64_t key) {
     size_t at = key >> shift_;
-    while (entries_[at].key != key && entries_[at].key != 0) at = (at + 1) & (entries_.size() - 1);
-    entries_[at].key = key;
-    return entries_[at];
+    while (uses_[at].key != key && uses_[at].key != 0) at = (at + 1) & (uses_.size() - 1);
+    uses_[at].key = key;
+    return uses_[at];
   }
   void grow() {
     --shift_;
-    for (const Entry& old : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
+    for (const Use& old : std::exchange(uses_, std::vector<Use>(2 * uses_.size()))) {
       if (old.key != 0) find(old.key) = old;
     }
   }
 
-  std::vector<Entry> entries_ = std::vector<Entry>(1 << 10);
+  std::vector<Use> uses_ = std::vector<Use>(1 << 10);
   unsigned shift_ = 64 - 10;
   size_t size_ = 0;
 };
@@ -89,22 +87,20 @@ void walk_backwards(const Skip& skip, Visit&& visit) {
 
 }  // namespace
 
-double warm_caches(const Program& program, const MachineSpec& machine, bool unified,
-                   std::span<const WorkgroupSlot> slots, const Skip& skip,
-                   const WarmingLimits& limits, AccessSizes& sizes, MemorySystem& memory) {
+Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,
+                     std::span<const WorkgroupSlot> slots, const Skip& skip,
+                     const WarmingLimits& limits, AccessSizes& sizes) {
   const auto capacity = [&](const CacheSpec& spec, uint32_t instances) {
     return kMargin * static_cast<double>(spec.lines * instances << machine.line_shift);
   };
-  // Dies that fill an L2 together count as one.
-  const uint32_t l2s = machine.l2s();
-  const uint32_t groups = unified || machine.l2_side == L2Side::kHome ? 1 : l2s;
+  const uint32_t l2s = machine.l2s(), groups = machine.l2s_in_use(unified);
   std::vector<double> l2_room(groups, capacity(machine.l2, l2s / groups));
   double llc_room = machine.llc ? capacity(*machine.llc, machine.partitions) : 0;
   uint32_t l2s_with_room = groups;
 
-  TileUsers users;
+  LaterUses uses;
   std::vector<Replay> replays;
-  double walked = 0, stored = 0, reused = 0, reused_past_l2 = 0;
+  double walked = 0, stored = 0, reused = 0, reused_past_l2 = 0, longest_gap = 0;
   walk_backwards(skip, [&](uint32_t slot, const Step& step, uint32_t iteration) {
     const uint32_t group = slots[slot].die * groups / machine.dies;
     const auto ops = step.ops();
@@ -113,15 +109,17 @@ double warm_caches(const Program& program, const MachineSpec& machine, bool unif
       if (op->kind != OpKind::kAccess) continue;
       const Address address = program.address(*op, iteration);
       const auto bytes = static_cast<uint32_t>(sizes.bytes(*op));
-      uint64_t& dies = users.of(address, op->argument);
-      const uint64_t bit = uint64_t{1} << group % 64, before = std::exchange(dies, dies | bit);
+      LaterUses::Use& use = uses.of(address, op->argument);
+      if (iteration != 0) uses.prefetch(program.address(*op, iteration - 1), op->argument);
+      const uint32_t bit = 1u << group % 32, before = std::exchange(use.dies, use.dies | bit);
       const bool fills_l2 = l2_room[group] > 0 && !(before & bit);
       walked += bytes;
-      if (before) reused += bytes;
+      const double gap = walked - std::exchange(use.walked_bytes, static_cast<float>(walked));
+      if (before) reused += bytes, longest_gap = std::max(longest_gap, gap);
       if (before && (!(before & bit) || l2_room[group] <= 0)) reused_past_l2 += bytes;
       if (writes(program.site(*op).operation)) stored += bytes;
       if (fills_l2 || (!before && llc_room > 0)) {
-        replays.push_back({&*op, address, slot, bytes, !fills_l2});
+        replays.push_back({&*op, address, walked, slot, bytes, !fills_l2});
       }
       if (fills_l2) l2s_with_room -= (l2_room[group] -= bytes) <= 0;
       if (!before) llc_room -= bytes;
@@ -131,14 +129,15 @@ double warm_caches(const Program& program, const MachineSpec& machine, bool unif
 
   const bool fills_llc = limits.llc_hits || stored + reused_past_l2 > kNegligible * walked;
   const bool fills_l2s = limits.l2_hits || fills_llc || reused > kNegligible * walked;
-  double replayed = 0;
-  for (auto each = replays.rbegin(); each != replays.rend(); ++each) {
-    if (!(each->past_l2 ? fills_llc : fills_l2s)) continue;
-    const WorkgroupSlot& slot = slots[each->slot];
-    memory.warm(memory.requester(slot.die, slot.cu), *each->op, each->address, each->past_l2);
-    replayed += each->bytes;
-  }
-  return replayed;
+  const bool replaces_llc = machine.llc && fills_llc && llc_room <= 0;
+  // Lines that are older than any reuse would only wait to be evicted.
+  const bool needs_all = !replaces_llc || limits.is_ending || stored > kNegligible * walked;
+  std::erase_if(replays, [&](const Replay& each) {
+    if (!each.past_l2) return !fills_l2s;
+    return !fills_llc || (!needs_all && each.walked_bytes > kGaps * longest_gap);
+  });
+  std::ranges::reverse(replays);
+  return {std::move(replays), replaces_llc};
 }
 
 }  // namespace numaloc::sim

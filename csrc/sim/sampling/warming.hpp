@@ -2,43 +2,36 @@
 //
 // An LRU cache holds what was used last. So the skipped accesses are walked backwards, a whole tile
 // at a time, until enough different ones have been found to fill the caches. Only those are
-// replayed, oldest first and with no timing.
+// replayed, oldest first and with no timing. Where all reuse is near, a large LLC is emptied and
+// gets only the newest.
 #pragma once
 
-#include "sim/memory_system.hpp"
+#include "sim/sampling/access_sizes.hpp"
 #include "sim/sampling/skip.hpp"
 
 namespace numaloc::sim {
 
-// The bytes that access ops ask for, worked out once for each tile.
-class AccessSizes {
- public:
-  AccessSizes(const Program& program, MemorySystem& memory)
-      : program_(program), memory_(memory), known_(program.columns().tile_starts.size()) {}
-
-  uint64_t bytes(const Op& access) {
-    auto& [width_bytes, size_bytes] = known_[access.argument];
-    if (width_bytes != program_.site(access).width_bytes) {
-      width_bytes = program_.site(access).width_bytes;
-      size_bytes = memory_.requested_bytes(access);
-    }
-    return size_bytes;
-  }
-
- private:
-  const Program& program_;
-  MemorySystem& memory_;
-  std::vector<std::pair<uint32_t, uint64_t>> known_;
-};
-
 struct WarmingLimits {
   double walked_bytes;
   bool l2_hits, llc_hits;  // whether the last window had a notable share of them
+  bool is_ending;          // later dispatches will find much of what the skip leaves
 };
 
-// Returns the bytes that it replayed.
-double warm_caches(const Program& program, const MachineSpec& machine, bool unified,
-                   std::span<const WorkgroupSlot> slots, const Skip& skip,
-                   const WarmingLimits& limits, AccessSizes& sizes, MemorySystem& memory);
+struct Replay {
+  const Op* op;
+  Address address;
+  double walked_bytes;  // from it to the end of the skip
+  uint32_t slot, bytes;
+  bool past_l2;
+};
+
+struct Warming {
+  std::vector<Replay> replays;  // oldest first
+  bool replaces_llc;            // all that the caches hold must be evicted first
+};
+
+Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,
+                     std::span<const WorkgroupSlot> slots, const Skip& skip,
+                     const WarmingLimits& limits, AccessSizes& sizes);
 
 }  // namespace numaloc::sim

@@ -64,6 +64,24 @@ def test_it_waits_for_sharers_that_contention_drives_apart():
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
 
 
+def test_it_gathers_the_sharers_of_causal_attention_in_convoys():
+    # The heads outgrow the LLC. Workgroups that stayed evenly spaced would then miss everywhere.
+    trace = numaloc.workload("prefill", seq_len=12288, heads=4, kv_heads=4, causal=True)
+    exact, fast = run(trace), run(trace, fast=True)
+    assert fast.sampled < 0.4
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    for level, counts in exact.levels.items():
+        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
+
+
+@pytest.mark.parametrize("order", [{}, {"window": 2, "chunk": 4}])
+def test_a_products_output_reaches_memory_once(order):
+    trace = numaloc.workload("gemm", m=6144, n=6144, k=8192, **order)
+    # Each round reads more than the LLC holds, so only the last one's 32 tiles stay there.
+    written_bytes = 2 * (6144 * 6144 - 32 * 192 * 256)
+    assert run(trace, fast=True).memory.written_bytes == pytest.approx(written_bytes, rel=0.02)
+
+
 def test_it_sees_a_last_round_that_is_unlike_the_others():
     build, rounds, steps = numaloc.WorkloadBuilder("fp32"), 12, 400
     data = build.tensor("data", 32 * rounds, steps, 4096)

@@ -181,6 +181,24 @@ def test_assumed_compute_is_added_to_a_log(options):
     assert added == 100_000
 
 
+@pytest.mark.parametrize("waves", [(0,), (3,), (1, 2), (0, 3), (0, 1, 3), (0, 1, 2, 3)])
+@pytest.mark.parametrize("barriers", [0, 1])
+def test_waves_in_lock_step_send_each_of_their_records_once(waves, barriers):
+    build, steps, items = WorkloadBuilder("fp32"), 5, 12
+    data = build.tensor("data", 6, steps, 256 * items)
+    kernel = build.kernel("some waves", 6, waves=4)
+    is_loading = [int(wave in waves) for wave in range(4)]
+    for step in kernel.loop(0, steps):
+        tile = data[kernel.x, step, items * kernel.thread + kernel.items(items)]
+        kernel.load(tile, kernel.wave.look_up(is_loading) > 0)
+        kernel.wait()
+        kernel.compute(vector=7, barriers=barriers)
+    result = simulate(build.finish(), machine_of("mcm4"), ideal=False)
+    assert (
+        result.requested_bytes == result.memory.read_bytes == 6 * steps * len(waves) * 256 * items
+    )
+
+
 def test_a_gemm_with_slow_matrix_units_runs_at_their_peak():
     machine = machine_of("mi300x", {"cus_per_die": 1, "cu.matrix_flops_per_cycle": 16})
     result = simulate(workload("gemm", m=768, n=1024, k=256), machine)

@@ -1,6 +1,4 @@
-#include "sim/sampling/steps.hpp"
-
-#include <bit>
+#include "sim/sampling/step_times.hpp"
 
 namespace numaloc::sim {
 namespace {
@@ -13,54 +11,30 @@ constexpr double kPriorPerSlot = 0.125;
 constexpr double kOwnPace = 0.15;
 constexpr size_t kAgeClasses = 4;
 
-uint64_t combine(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
-  return hash ^ hash >> 29;
-}
-
 }  // namespace
 
-Step::Step(const Program& program, uint32_t workgroup)
-    : program_(&program), ops_(program.ops(program.streams(workgroup)[0])), workgroup_(workgroup) {
-  enter(0, 0);
-}
-
-void Step::enter(uint32_t begin, uint32_t trips) {
-  begin_ = end_ = begin;
-  trips_ = trips;
-  iteration_ = 0;
-  if (trips != 0) loop_position_ = begin;
-  kind_ = trips != 0 ? 1 : begin == 0 ? 2 : 3;
-  uint64_t records = 0;
-  for (; end_ < ops_.size(); ++end_) {
-    const Op& op = ops_[end_];
-    if (op.kind == OpKind::kLoop || op.kind == OpKind::kEndLoop) break;
-    const bool is_access = op.kind == OpKind::kAccess;
-    if (is_access) records += program_->tile(op.argument).size();
-    kind_ = combine(
-        kind_, uint64_t{is_access ? op.site : op.argument} << 8 | static_cast<uint32_t>(op.kind));
-  }
-  kind_ = combine(kind_, end_ == ops_.size());
-  size_class_ = static_cast<uint32_t>(std::bit_width(records));
-}
-
-void Step::advance(uint32_t count) {
-  if ((iteration_ += count) < trips_) return;
-  const bool enters_loop = trips_ == 0 && end_ < ops_.size();
-  enter(end_ + 1, enters_loop ? ops_[end_].argument : 0);
-}
-
 StepTimes::StepTimes(const Program& program, const MachineSpec& machine,
-                     std::span<const WorkgroupSlot> slots, const Residents& residents)
+                     std::span<const WorkgroupSlot> slots, const Residents& residents,
+                     TileCaches* tiles)
     : program_(program),
       machine_(machine),
       places_(slots),
       slots_(slots.size()),
-      residents_(residents) {}
+      residents_(residents),
+      tiles_(tiles) {}
 
 void StepTimes::place(uint32_t slot, const Step& step, Time now) {
   live_slots_ += !step.is_past_end() - slots_[slot].is_live;
-  slots_[slot] = {step, now, !step.is_past_end(), slots_[slot].unsettled_workgroups};
+  slots_[slot].step = step;
+  slots_[slot].is_live = !step.is_past_end();
+  begin_step(slot, now);
+}
+
+void StepTimes::begin_step(uint32_t slot, Time now) {
+  Slot& state = slots_[slot];
+  state.began_at = now;
+  if (!tiles_ || state.step.is_past_end()) return;
+  state.latency = tiles_->touch(places_[slot].die, state.step, static_cast<double>(now));
 }
 
 // The start of a workgroup queues behind the stores that ended the last one. A skip leaves none.
@@ -83,7 +57,7 @@ std::array<uint64_t, StepTimes::kDetails> StepTimes::keys(uint32_t slot, const S
   return {step.kind(), setting, combine(setting, places_[slot].die), combine(setting, age)};
 }
 
-void StepTimes::end_step(uint32_t slot, Time now, bool waited) {
+void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
   Slot& state = slots_[slot];
   const auto ticks = static_cast<double>(now - std::min(now, state.began_at));
   if (state.step.is_steady()) state.unsettled_workgroups = 0;
@@ -93,15 +67,17 @@ void StepTimes::end_step(uint32_t slot, Time now, bool waited) {
     sums.count += 1;
     sums.ticks += ticks;
     sums.squares += ticks * ticks;
-    sums.paced += !waited;
+    sums.paced += !waits.set_pace;
+    sums.latency += state.latency;
+    sums.waiting += static_cast<double>(waits.for_data);
   }
   ++steps_;
-  state.began_at = now;
   state.step.advance(1);
+  begin_step(slot, now);
 }
 
-void StepTimes::end_workgroup(uint32_t slot, Time now) {
-  if (slots_[slot].is_live) end_step(slot, now, true);
+void StepTimes::end_workgroup(uint32_t slot, Time now, Waits waits) {
+  if (slots_[slot].is_live) end_step(slot, now, {waits.for_data, true});
   place(slot, {}, now);
   slots_[slot].unsettled_workgroups -= slots_[slot].unsettled_workgroups != 0;
 }
@@ -156,7 +132,8 @@ void StepTimes::end_window() {
       const Sums old = times.known, added = times.in_window;
       const double kept = old.count == 0 ? 0 : std::min(kPriorPerSlot * slots / old.count, 1.0);
       times.known = {old.count * kept + added.count, old.ticks * kept + added.ticks,
-                     old.paced * kept + added.paced};
+                     old.paced * kept + added.paced, old.latency * kept + added.latency,
+                     old.waiting * kept + added.waiting};
       times.window = window_;
     }
   }
@@ -184,7 +161,7 @@ std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step
   const auto by_die = in_detail(kDie);
   if (by_die && std::abs(by_die->ticks / setting->ticks - 1) >= kOwnPace) best = *by_die;
   if (const auto by_age = in_detail(kAge); by_age && step.is_in_long_loop() && setting->ticks > 0) {
-    best.ticks *= by_age->ticks / setting->ticks;
+    best.ticks *= by_age->ticks_at(setting->latency) / setting->ticks;
   }
   return best;
 }

@@ -1,50 +1,17 @@
-// A workgroup's life as a series of steps, and how long each kind of step has lately taken.
-//
-// A step is one iteration of a loop, or all the code between two loops. Steps are of one kind if
-// they have the same instructions, whatever their addresses.
+// How long each kind of step has lately taken.
 #pragma once
 
 #include <unordered_map>
 
 #include "sim/residents.hpp"
+#include "sim/sampling/tile_caches.hpp"
 
 namespace numaloc::sim {
 
-class Step {
- public:
-  // A loop's first iterations fill its pipeline, so each is a kind of its own.
-  static constexpr uint32_t kEarlyIterations = 3;
-
-  Step() = default;
-  Step(const Program& program, uint32_t workgroup);
-
-  uint32_t workgroup() const { return workgroup_; }
-  bool is_past_end() const { return begin_ > ops_.size(); }
-  std::span<const Op> ops() const { return ops_.subspan(begin_, end_ - begin_); }
-  uint32_t iteration() const { return iteration_; }
-  uint32_t trips() const { return trips_; }                  // 0 outside a loop
-  uint32_t loop_position() const { return loop_position_; }  // of the latest loop, for Jitter
-  Cursor cursor() const { return Cursor(ops_, begin_, trips_ != 0, iteration_); }
-
-  uint64_t kind() const { return kind_ + std::min(iteration_, kEarlyIterations); }
-  uint32_t size_class() const { return size_class_; }
-  // How many steps in a row, from this one, are of its kind.
-  uint32_t alike() const { return iteration_ < kEarlyIterations ? 1 : trips_ - iteration_; }
-  bool is_steady() const { return iteration_ >= kEarlyIterations; }
-  // Whether its loop is long enough for the workgroup's age to tell.
-  bool is_in_long_loop() const { return is_steady() && trips_ >= kLongLoop; }
-  void advance(uint32_t count);  // at most alike()
-
- private:
-  static constexpr uint32_t kLongLoop = 16;
-
-  void enter(uint32_t begin, uint32_t trips);
-
-  const Program* program_ = nullptr;
-  std::span<const Op> ops_;
-  uint64_t kind_ = 0;
-  uint32_t workgroup_ = 0, begin_ = 1, end_ = 0, trips_ = 0, iteration_ = 0;
-  uint32_t loop_position_ = 0, size_class_ = 0;
+// What held up a workgroup's first wave in one step.
+struct Waits {
+  Time for_data = 0;
+  bool set_pace = false;  // memory did, in any way
 };
 
 // Follows the first wave in each slot of a timed run.
@@ -53,23 +20,31 @@ class StepTimes {
   struct Slot {
     Step step;  // past its end while the slot is empty
     Time began_at = 0;
+    double latency = 0;  // of that step, by the tile caches
     bool is_live = false;
     uint8_t unsettled_workgroups = 0;  // that must end before its steps count, if no loop is steady
   };
   struct Estimate {
     double ticks;
     double paced_by_compute;  // the share of these steps that never waited for memory
+    // The mean of the steps' latencies, and how many times over they waited for it.
+    double latency, exposure;
+
+    double ticks_at(double other_latency) const {
+      return std::max(ticks + exposure * (other_latency - latency), 0.0);
+    }
   };
 
+  // Without `tiles`, every latency is 0.
   StepTimes(const Program& program, const MachineSpec& machine,
-            std::span<const WorkgroupSlot> slots, const Residents& residents);
+            std::span<const WorkgroupSlot> slots, const Residents& residents, TileCaches* tiles);
 
-  // What the run reports. `waited` is whether memory held the step up.
+  // What the run reports.
   void begin_workgroup(uint32_t slot, uint32_t workgroup, Time now) {
     place(slot, Step(program_, workgroup), now);
   }
-  void end_step(uint32_t slot, Time now, bool waited);
-  void end_workgroup(uint32_t slot, Time now);
+  void end_step(uint32_t slot, Time now, Waits waits);
+  void end_workgroup(uint32_t slot, Time now, Waits waits);
   void restart(uint32_t slot, Time now);
   void place(uint32_t slot, const Step& step, Time now);
 
@@ -88,6 +63,8 @@ class StepTimes {
   double mean_trips() const;
   // Of the summed times of the window's steps, as a share of them.
   double standard_error() const;
+  // The deviation of one step, as a share of the mean.
+  double scatter() const { return standard_error() * std::sqrt(static_cast<double>(steps_)); }
   void end_window();
 
   // From the windows that have ended. None for a kind that they never saw.
@@ -96,13 +73,15 @@ class StepTimes {
   // A few classes, from the oldest workgroups of a compute unit to the youngest. It is 0 for all
   // where age does not set the pace.
   uint32_t age_class(uint32_t slot, const Residents& residents) const;
-  double mean_ticks(uint64_t kind) const { return kinds_.at(kind).known.mean().ticks; }
+  Estimate mean(uint64_t kind) const { return kinds_.at(kind).known.mean(); }
 
  private:
   struct Sums {
-    double count = 0, ticks = 0, paced = 0, squares = 0;
+    double count = 0, ticks = 0, paced = 0, latency = 0, waiting = 0, squares = 0;
 
-    Estimate mean() const { return {ticks / count, paced / count}; }
+    Estimate mean() const {
+      return {ticks / count, paced / count, latency / count, latency > 0 ? waiting / latency : 0};
+    }
   };
   struct Times {
     Sums known, in_window;
@@ -115,6 +94,7 @@ class StepTimes {
 
   std::array<uint64_t, kDetails> keys(uint32_t slot, const Step& step,
                                       const Residents& residents) const;
+  void begin_step(uint32_t slot, Time now);
   const Times* find(Detail detail, uint64_t key) const;
 
   const Program& program_;
@@ -122,6 +102,7 @@ class StepTimes {
   std::span<const WorkgroupSlot> places_;
   std::vector<Slot> slots_;
   const Residents& residents_;
+  TileCaches* tiles_;
   size_t live_slots_ = 0, steps_ = 0;
   uint32_t window_ = 0;
   // A setting is a kind with its size and the number of workgroups on the compute unit. The last

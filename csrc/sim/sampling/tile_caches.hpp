@@ -1,0 +1,47 @@
+// Says how far away a step's data are, from LRU caches whose entries are whole tiles.
+//
+// Where workgroups are out of step, one that finds its tiles in a cache catches up with the one
+// that fetched them, and then stays behind it. So sharers gather in convoys, which decide the hit
+// rates. A skip forms them too if each of its steps waits for the level that has its tiles.
+#pragma once
+
+#include "sim/sampling/access_sizes.hpp"
+#include "sim/sampling/step.hpp"
+#include "sim/sampling/tile_lru.hpp"
+
+namespace numaloc::sim {
+
+// Bytes that were loaded, and those of them that had to go past each level.
+struct TileCounts {
+  double bytes = 0, past_l2 = 0, past_llc = 0;
+};
+
+class TileCaches {
+ public:
+  // Workgroups with loops of one length stay in step, and small tiles would cost too much.
+  static bool suit(const Program& program, AccessSizes& sizes);
+
+  TileCaches(const MachineSpec& machine, const ScheduledDispatch& dispatch, bool unified,
+             AccessSizes& sizes);
+
+  // Call as a step begins. Returns the unloaded latency of its slowest load, in ticks.
+  double touch(uint32_t die, const Step& step, double now);
+  void begin_skip() { is_skipping_ = true; }
+  // The simulator's clock leaves its time out.
+  void end_skip(double ticks) { is_skipping_ = false, skipped_ticks_ += ticks; }
+  // By operand: outside the skips, and in them.
+  const std::vector<std::array<TileCounts, 2>>& counts() const { return counts_; }
+
+ private:
+  const ScheduledDispatch& dispatch_;
+  AccessSizes& sizes_;
+  uint32_t dies_per_l2_;
+  double l2_latency_, llc_latency_, memory_latency_;
+  std::vector<TileLru> l2s_;
+  std::optional<TileLru> llc_;
+  std::vector<std::array<TileCounts, 2>> counts_;
+  bool is_skipping_ = false;
+  double skipped_ticks_ = 0;
+};
+
+}  // namespace numaloc::sim

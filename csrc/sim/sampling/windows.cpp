@@ -1,0 +1,145 @@
+#include "sim/sampling/windows.hpp"
+
+namespace numaloc::sim {
+namespace {
+
+constexpr uint64_t kCheckCycles = 256;
+// Where steps come in bursts, a window goes on until their mean is this sure.
+constexpr double kStandardError = 0.007, kMostSteps = 12;
+constexpr double kUnseenShare = 0.15, kShortRound = 64;
+constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
+// If steps scatter by this share, the pace changes through a round. So windows are whole rounds,
+// where there are this many and they are not so long that their turnover is lost in them.
+constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
+// Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
+// as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
+constexpr double kSharedHits = 0.6, kFragileLoop = 3;
+// Windows of this many rounds then follow, until the hit rate falls by less than this in two.
+constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
+constexpr double kDriftingLines = 3e8;  // the most that they simulate
+
+}  // namespace
+
+double Window::count(Level level, uint64_t LevelCounters::* field) const {
+  uint64_t sum = 0;
+  for (size_t row = 0; row < after.size(); ++row)
+    sum += after[row].levels[level].*field - before[row].levels[level].*field;
+  return static_cast<double>(sum);
+}
+
+Windows::Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
+                 TimedRun& run, StepTimes& times)
+    : machine_(machine),
+      dispatcher_(dispatcher),
+      clock_(memory.clock()),
+      rows_(memory.counters().rows),
+      run_(run),
+      times_(times),
+      rounds_(static_cast<double>(dispatcher.unstarted()) / times.slots().size()) {}
+
+Mark Windows::mark() const {
+  Mark now = {static_cast<double>(run_.now())};
+  for (const Row& row : rows_) now.bytes += static_cast<double>(row.requested_bytes);
+  return now;
+}
+
+template <class IsDone>
+bool Windows::simulate(const Length& least, IsDone&& is_done) {
+  const Mark began = mark();
+  times_.begin_window();
+  while (run_.run_until(cycle_of(run_.now()) + kCheckCycles)) {
+    if (times_.steps_per_slot() < least.steps || run_.now() <= restarted_by_) continue;
+    const Mark length = mark() - began;
+    const double live = static_cast<double>(times_.live_slots()) / times_.slots().size();
+    if (length.ticks >= least.cycles * from_cycles(1) && length.bytes >= least.bytes * live &&
+        is_done()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Windows::settle(std::optional<Time> restarted_by) {
+  const Mark began = mark();
+  restarted_by_ = restarted_by.value_or(0);
+  longer_ = 1;
+  // A restart leaves a gap, whose unused power must not speed up the window.
+  clock_.hold(restarted_by.has_value());
+  const bool goes_on = simulate(kSettling, [] { return true; });
+  clock_.hold(false);
+  settling_ = mark() - began;
+  return goes_on;
+}
+
+std::optional<Window> Windows::measure(double steps) {
+  Window window = {rows_, {}, mark()};
+  const bool goes_on = simulate({steps, kWindow.cycles, kWindow.bytes}, [&] {
+    return times_.has_enough() && is_representative() &&
+           (times_.steps_per_slot() >= kMostSteps || times_.standard_error() < kStandardError);
+  });
+  if (!goes_on) return std::nullopt;
+  window.after = rows_;
+  window.length = mark() - window.length;
+  times_.end_window();
+  return window;
+}
+
+std::optional<Window> Windows::next(std::span<const std::pair<uint64_t, double>> kinds) {
+  wanted_kinds_ = kinds;
+  const size_t slots = times_.live_slots();
+  const double speed = clock_.speed();
+  const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_;
+  auto window = measure(is_round ? round_steps_ : kWindow.steps * longer_);
+  if (!window) return window;
+  const bool is_steady = has_kept(slots) && was_last_round == is_last_round() &&
+                         std::abs(clock_.speed() / speed - 1) < kSteadySpeed;
+  const bool is_erratic = times_.scatter() > kErraticSteps;
+  if (is_steady) round_steps_ = times_.mean_trips() + 2;
+  if (!is_steady) longer_ = 1;
+  takes_whole_rounds_ = is_erratic && rounds_ > kManyRounds && round_steps_ < kLongRound &&
+                        !is_last_round() && (is_round || is_steady);
+  if (is_steady && is_erratic && !has_drifted_ && is_fragile(*window)) return drift(*window);
+  window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
+  return window;
+}
+
+bool Windows::has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
+
+// Workgroups in lock-step show one part of their lives at a time.
+bool Windows::is_representative() const {
+  double all = 0, unseen = 0;
+  for (const auto& [kind, ticks] : wanted_kinds_) {
+    all += ticks;
+    if (!times_.has_seen(kind)) unseen += ticks;
+  }
+  return unseen <= kUnseenShare * all ||
+         times_.steps_per_slot() >= std::min(round_steps_, kShortRound);
+}
+
+bool Windows::is_fragile(const Window& window) const {
+  const auto l2_bytes =
+      static_cast<double>(machine_.l2.lines * machine_.l2s() << machine_.line_shift);
+  const double fetched_bytes =
+      window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
+  return window.hit_rate(kL2) > kSharedHits &&
+         fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
+}
+
+// Simulates whole rounds until the L2's hits stop falling, and returns the last of them. The fall
+// can pause, so each window is compared with the one before last.
+std::optional<Window> Windows::drift(const Window& first) {
+  has_drifted_ = true;
+  const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
+  const double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
+  double last = INFINITY, before_last = INFINITY;
+  for (double spent = 2 * steps;; spent += steps) {
+    auto window = measure(steps);
+    if (!window) return window;
+    const double hit_rate = window->hit_rate(kL2);
+    window->is_steady = window->has_drifted = true;
+    if (spent > affordable || before_last - hit_rate < kDriftedHits) return window;
+    before_last = std::exchange(last, hit_rate);
+  }
+}
+
+}  // namespace numaloc::sim

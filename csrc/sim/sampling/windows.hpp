@@ -1,0 +1,78 @@
+// The stretches of a sampled run that are simulated, and how long each must be to be trusted.
+#pragma once
+
+#include "sim/timed_run.hpp"
+
+namespace numaloc::sim {
+
+// A point in a run, or the distance between two.
+struct Mark {
+  double ticks = 0, bytes = 0;
+
+  Mark operator-(const Mark& other) const { return {ticks - other.ticks, bytes - other.bytes}; }
+};
+
+struct Window {
+  std::vector<Row> before, after;
+  Mark length;
+  bool is_steady = false;    // what follows may go as it did
+  bool has_drifted = false;  // sharers have come apart in it as far as they will
+
+  double count(Level level, uint64_t LevelCounters::* field) const;
+  // One more than there were, so that it can be divided by.
+  double requests(Level level) const {
+    return count(level, &LevelCounters::hits) + count(level, &LevelCounters::misses) + 1;
+  }
+  double hit_rate(Level level) const {
+    return count(level, &LevelCounters::hits) / requests(level);
+  }
+};
+
+class Windows {
+ public:
+  Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
+          TimedRun& run, StepTimes& times);
+
+  // Call at the start, and after each skip with the time at which every slot is at work again.
+  // Returns false once the dispatch has ended.
+  bool settle(std::optional<Time> restarted_by);
+  const Mark& settling() const { return settling_; }
+  // Returns nothing once the dispatch has ended. A window that has not seen most of what `kinds`
+  // lists, with their times, goes on for up to a round.
+  std::optional<Window> next(std::span<const std::pair<uint64_t, double>> kinds);
+  // With no steady state, ever longer windows keep the cost of looking for one small.
+  void lengthen() { longer_ *= 1.25; }
+
+  bool has_kept(size_t slots) const;
+
+ private:
+  // Each phase lasts until it has had this many steps for each slot, cycles and bytes.
+  struct Length {
+    double steps, cycles, bytes;
+  };
+  static constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 16 << 20};
+
+  Mark mark() const;
+  template <class IsDone>
+  bool simulate(const Length& least, IsDone&& is_done);
+  std::optional<Window> measure(double steps);
+  std::optional<Window> drift(const Window& first);
+  bool is_representative() const;
+  bool is_fragile(const Window& window) const;
+  bool is_last_round() const { return dispatcher_.unstarted() == 0; }
+
+  const MachineSpec& machine_;
+  const Dispatcher& dispatcher_;
+  Clock& clock_;
+  const std::vector<Row>& rows_;
+  TimedRun& run_;
+  StepTimes& times_;
+  const double rounds_;
+  Mark settling_;
+  Time restarted_by_ = 0;
+  std::span<const std::pair<uint64_t, double>> wanted_kinds_;
+  double longer_ = 1, round_steps_ = 0;
+  bool takes_whole_rounds_ = false, has_drifted_ = false;
+};
+
+}  // namespace numaloc::sim
