@@ -191,7 +191,7 @@ Timing Cache::write_back(std::span<const Line> lines, const Sectors* sectors, ui
 Time Cache::clean(std::span<const Requester> owners, Time now, bool empties) {
   Time done = now;
   for (uint32_t at = 0; at < owners.size(); ++at) {
-    if (empties && context_.observer) {
+    if (empties && context_.observer && !context_.warming) {
       context_.observer->on_flush(role_.level, role_.first_instance + at);
     }
     if (role_.owner && !array_.is_used_[at]) continue;

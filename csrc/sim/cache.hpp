@@ -17,6 +17,7 @@ class CacheArray {
   CacheArray(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed);
 
   const CacheSpec& spec() const { return spec_; }
+  bool was_written() const { return tags_.was_written(); }
 
   // When an instance has taken in all the requests sent to it so far.
   Time accepted_at(uint32_t instance) const {

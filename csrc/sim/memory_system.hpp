@@ -38,7 +38,10 @@ class MemorySystem {
   // A write goes the whole way. From then on, only a sample of the LLC's sets is kept.
   void warm(const Requester& from, const Op& op, Address address, bool past_l2);
   // Writes back the dirty lines of the L2s, and empties the LLC. It takes no time either.
-  void evict_all();
+  void flush_llc();
+  bool was_written() const {
+    return levels_.back().array->was_written() || (levels_.end() - 2)->array->was_written();
+  }
   // Of a whole access, wherever it is.
   uint64_t requested_bytes(const Op& op);
 

@@ -59,6 +59,7 @@ class TagStore {
       prefetch_bytes(memory_.get() + set * set_bytes_, tag_bytes);
     }
   }
+  bool was_written() const { return was_written_; }  // ever
   Arrivals& arrivals() { return arrivals_; }
   // Marks one cache's dirty lines as clean, and returns them. It may look at only some sets.
   DirtyLines clean(uint32_t instance, bool (*looks_at)(uint32_t set) = nullptr);

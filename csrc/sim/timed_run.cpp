@@ -135,22 +135,30 @@ bool TimedRun::catch_up(Gang gang) {
   return cycle == now;
 }
 
-// Parts the waves that lie before or after all of the tile's records from the others. Returns
-// whether the gang that remains has records.
+// Splits the gang where waves with records meet waves with none. Returns whether it has some.
 bool TimedRun::find_records(Gang gang) {
   const auto tile = program_.tile(gang.first.cursor.op().argument);
   const uint32_t index = gang.first.index_in_stream;
   if (tile.back().wave < index) return false;
   // Most tiles have as many records for each wave.
-  size_t first = tile.size() * index >> slot_shift_;
+  const auto guess = [&](uint32_t wave) { return tile.size() * wave >> slot_shift_; };
+  const auto search = [&](uint32_t wave) {
+    return std::ranges::lower_bound(tile, wave, {}, &TileRecord::wave);
+  };
+  const auto has_records = [&](uint32_t wave) {
+    return tile[guess(wave)].wave == wave ||
+           (wave <= tile.back().wave && search(wave)->wave == wave);
+  };
+  size_t first = guess(index);
   if (tile[first].wave != index || (first != 0 && tile[first - 1].wave == index)) {
-    first = std::ranges::lower_bound(tile, index, {}, &TileRecord::wave) - tile.begin();
+    first = search(index) - tile.begin();
   }
   gang.first.record = static_cast<uint32_t>(first);
-  const bool has_records = tile[first].wave == index;
-  const uint32_t alike = (has_records ? tile.back().wave + 1 : tile[first].wave) - index;
+  uint32_t alike = tile[first].wave - index;
+  const bool has_some = alike == 0;
+  while (has_some && ++alike < gang.size() && has_records(index + alike)) continue;
   if (alike < gang.size()) split(gang, alike, ready_);
-  return has_records;
+  return has_some;
 }
 
 bool TimedRun::access(Gang gang) {
@@ -365,7 +373,7 @@ void TimedRun::end_waves(Gang gang) {
     group.ends_at = std::max(group.ends_at, wave.time);
   }
   if ((group.live_waves -= gang.size()) != 0) return open_barrier_if_full(gang);
-  // The last wave stays until the slot is free.
+  // The last wave is charged with the wait for the workgroup's accesses.
   stall_until(group.ends_at, gang.waves().back().time, stalls_.data);
   wake(gang.id, group.ends_at);
 }

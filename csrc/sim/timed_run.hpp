@@ -52,13 +52,13 @@ class TimedRun {
 
   // One line of the host's cache, since thousands of waves take turns.
   struct alignas(64) Wave {
-    // Only the first of a gang keeps these up to date.
+    // Down to `state`, only the first of a gang is up to date. But each knows if it has ended.
     [[no_unique_address]] Cursor cursor;
     uint32_t next_waiting = kNone;  // in a GangList
     uint32_t record = 0;            // while it issues, the next one in the access's tile
     uint8_t gang_size = 0;
-
     State state = State::kRunning;
+
     uint8_t index_in_stream = 0, simd = 0;
     Time time = 0;
     Time data_at = 0;        // when all its loads so far have their data

@@ -13,9 +13,9 @@ namespace {
 using Words = std::array<uint64_t, sizeof(Row) / sizeof(uint64_t)>;
 
 constexpr size_t kBytes = offsetof(Row, requested_bytes) / sizeof(uint64_t);
-// Windows that miss more or less than whole tiles do, by over this share of the loads, show what
-// tiles cannot: conflicts, or lines that two tiles share.
-constexpr double kWindowNoise = 0.04;
+// If the windows' misses differ from the tiles' by this factor, they show what tiles cannot:
+// conflicts, or lines that several tiles share.
+constexpr double kUnlikeTiles = 1.6;
 
 template <class Counts>
 void add(Counts& sum, const Row& before, const Row& after, double weight) {
@@ -59,8 +59,7 @@ uint64_t requests(const LevelCounters& level) { return level.hits + level.misses
 
 // Returns the factor by which the misses have changed.
 double set_misses(LevelCounters& level, uint64_t requests, double misses) {
-  const uint64_t before =
-      std::exchange(level.misses, std::min(scaled(1, std::max(misses, 0.0)), requests));
+  const uint64_t before = std::exchange(level.misses, std::min(scaled(1, misses), requests));
   const double factor = ratio(level.misses, before);
   level.hits = requests - level.misses;
   level.fetches = scaled(level.fetches, factor);
@@ -68,35 +67,38 @@ double set_misses(LevelCounters& level, uint64_t requests, double misses) {
 }
 
 // The tile caches have seen every load of an operand, and the windows only a few phases of them.
-void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulated, Row& row) {
-  const TileCounts &timed = tiles[0], &skipped = tiles[1];
-  LevelCounters &l2 = row.levels[kL2], &llc = row.levels[kLlc];
-  if (timed.bytes == 0 || skipped.bytes == 0 || l2.misses == 0) return;
-  const uint64_t loads = requests(l2);
-  const auto misses = [&](Level level, double TileCounts::* past) {
-    const double unforeseen =
-        ratio(simulated.levels[level].misses, requests(simulated.levels[kL2])) -
-        timed.*past / timed.bytes;
-    const double share = (timed.*past + skipped.*past) / (timed.bytes + skipped.bytes);
-    return (share + unforeseen - std::clamp(unforeseen, -kWindowNoise, kWindowNoise)) *
-           static_cast<double>(loads);
+void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulated, L2Side l2_side,
+                      Row& row) {
+  const double lines_per_byte = ratio(requests(simulated.levels[kL1]), simulated.requested_bytes);
+  const auto misses = [&](Level level, double TileCounts::* past) -> std::optional<double> {
+    const double seen = static_cast<double>(simulated.levels[level].misses),
+                 foreseen = tiles[0].*past * lines_per_byte;
+    if (seen >= kUnlikeTiles * foreseen || foreseen >= kUnlikeTiles * seen) return std::nullopt;
+    return foreseen + tiles[1].*past * lines_per_byte;
   };
-  double factor = set_misses(l2, loads, misses(kL2, &TileCounts::past_l2));
-  row.remote = scaled(row.remote, factor);
-  if (llc.misses != 0) {
+  LevelCounters &l2 = row.levels[kL2], &llc = row.levels[kLlc];
+  const auto l2_misses = misses(kL2, &TileCounts::past_l2);
+  if (!l2_misses) return;
+  double factor = set_misses(l2, requests(l2), *l2_misses);
+  if (l2_side == L2Side::kRequester) row.remote = scaled(row.remote, factor);
+  if (requests(llc) != 0) {
     llc.served = scaled(llc.served, factor);
-    factor = set_misses(llc, scaled(requests(llc), factor), misses(kLlc, &TileCounts::past_llc));
+    factor =
+        set_misses(llc, scaled(requests(llc), factor),
+                   misses(kLlc, &TileCounts::past_llc).value_or(static_cast<double>(llc.misses)));
   }
   row.memory_reads = scaled(row.memory_reads, factor);
 }
 
 }  // namespace
 
-Extrapolation::Extrapolation(std::vector<uint64_t> requested_bytes)
+Extrapolation::Extrapolation(std::vector<uint64_t> requested_bytes, L2Side l2_side, bool is_clean)
     : requested_bytes_(std::move(requested_bytes)),
+      l2_side_(l2_side),
       weighted_(requested_bytes_.size()),
       warmed_(weighted_.size()),
-      until_eviction_(weighted_.size()),
+      first_clean_(is_clean ? weighted_.size() : 0),
+      between_clean_(weighted_.size()),
       comes_in_bursts_(weighted_.size()) {}
 
 void Extrapolation::add_window(const std::vector<Row>& before, const std::vector<Row>& after,
@@ -107,9 +109,14 @@ void Extrapolation::add_window(const std::vector<Row>& before, const std::vector
   }
 }
 
-void Extrapolation::end_eviction(const std::vector<Row>& rows) {
-  until_eviction_ = warmed_;
-  for (uint32_t row = 0; row < rows.size(); ++row) add(until_eviction_[row], {}, rows[row], 1);
+void Extrapolation::end_flush(const std::vector<Row>& rows) {
+  between_clean_ = warmed_;
+  for (uint32_t row = 0; row < rows.size(); ++row) add(between_clean_[row], {}, rows[row], 1);
+  if (first_clean_.empty()) first_clean_ = between_clean_;
+  for (uint32_t row = 0; row < rows.size(); ++row) {
+    std::ranges::transform(between_clean_[row], first_clean_[row], between_clean_[row].begin(),
+                           std::minus());
+  }
 }
 
 void Extrapolation::end_warming(const std::vector<Row>& before, std::vector<Row>& after) {
@@ -131,10 +138,12 @@ void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) c
 
   for (uint32_t row = 0; row < rows.size(); ++row) {
     Counts like = weighted_[row];
+    bool has_run_course = false;
     if (is_written(row) && (comes_in_bursts_[row] || !has_hits(warmed_[row]))) {
       add_to(rows[row], warmed_[row], 1);
       add(like = {}, after_first_warming_[row], rows[row], 1);
-      if (until_eviction_[row][kBytes] != 0) like = until_eviction_[row];
+      has_run_course = between_clean_[row][kBytes] != 0;
+      if (has_run_course) like = between_clean_[row];
     }
     if (requested_bytes_[row] <= rows[row].requested_bytes) {
       // A restart can repeat a few accesses.
@@ -142,8 +151,7 @@ void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) c
       continue;
     }
     // Too few bytes to tell by, as when only the first window met the operand.
-    if (like != until_eviction_[row] &&
-        like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
+    if (!has_run_course && like[kBytes] < 0.25 * static_cast<double>(rows[row].requested_bytes)) {
       add(like = {}, {}, rows[row], 1);
     }
     if (like[kBytes] == 0) like = all_operands[is_written(row)];
@@ -154,7 +162,7 @@ void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) c
 
   for (uint32_t operand = 0; tiles && operand < tiles->counts().size(); ++operand) {
     const uint32_t row = row_of(operand, false);
-    take_misses_from(tiles->counts()[operand], simulated[row], rows[row]);
+    take_misses_from(tiles->counts()[operand], simulated[row], l2_side_, rows[row]);
   }
 
   const auto moved = [](const std::vector<Row>& of) {

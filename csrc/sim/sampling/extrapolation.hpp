@@ -20,13 +20,15 @@ inline constexpr double kNotableHits = 0.02;
 
 class Extrapolation {
  public:
-  // `requested_bytes` is by row.
-  explicit Extrapolation(std::vector<uint64_t> requested_bytes);
+  // `requested_bytes` is by row. With `is_clean`, earlier dispatches have left no dirty line.
+  Extrapolation(std::vector<uint64_t> requested_bytes, L2Side l2_side, bool is_clean);
 
   // The window that ran between two states of the counters stands for `weight` like it.
   void add_window(const std::vector<Row>& before, const std::vector<Row>& after, double weight);
-  // Call when warming has evicted every line, so that all the stores so far have run their course.
-  void end_eviction(const std::vector<Row>& rows);
+  // Call when warming has written back every dirty line. Between two times at which none is left,
+  // stores have caused all that they will.
+  void end_flush(const std::vector<Row>& rows);
+  bool has_clean_start() const { return !first_clean_.empty(); }
   // Takes back what warming counted.
   void end_warming(const std::vector<Row>& before, std::vector<Row>& after);
   // `tiles`, if given, have followed the whole dispatch.
@@ -36,8 +38,10 @@ class Extrapolation {
   using Counts = std::array<double, sizeof(Row) / sizeof(uint64_t)>;
 
   std::vector<uint64_t> requested_bytes_;
-  std::vector<Counts> weighted_, warmed_, until_eviction_;
-  std::vector<bool> comes_in_bursts_;  // some window saw none of it
+  L2Side l2_side_;
+  std::vector<Counts> weighted_, warmed_;
+  std::vector<Counts> first_clean_, between_clean_;  // simulated and warmed
+  std::vector<bool> comes_in_bursts_;                // some window saw none of it
   std::vector<Row> after_first_warming_;
 };
 

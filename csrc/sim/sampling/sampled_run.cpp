@@ -40,7 +40,7 @@ class SampledRun {
                    : nullptr),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
         windows_(machine, dispatcher, memory, run, times_),
-        extrapolation_(bytes_by_row(dispatch)) {}
+        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {}
 
   Time run(Time start) {
     run_.start(start, &times_);
@@ -136,10 +136,16 @@ class SampledRun {
 
   void warm(const Skip& skip, const Window& window) {
     const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
-    const WarmingLimits limits = {kLongestWalk * (windows_.settling().bytes + window.length.bytes),
-                                  window.hit_rate(kL2) > kNotableHits,
-                                  window.hit_rate(kLlc) > kNotableHits,
-                                  started == dispatcher_.unstarted()};
+    // Later dispatches find what the last skips leave, an observer measures distances to it, and
+    // the rate of write-backs needs some stores between two flushes.
+    const bool needs_old_lines = started == dispatcher_.unstarted() || options_.observer ||
+                                 !extrapolation_.has_clean_start();
+    const WarmingLimits limits = {
+        kLongestWalk * (windows_.settling().bytes + window.length.bytes),
+        window.hit_rate(kL2) > kNotableHits, window.hit_rate(kLlc) > kNotableHits,
+        window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift) /
+            std::max(window.length.bytes, 1.0),
+        needs_old_lines};
     // Where the caches did not matter last time, they are looked at only now and then.
     const bool looks =
         warmed_bytes_ != 0 || limits.l2_hits || limits.llc_hits || skips_ % kSkipsPerLook < 2;
@@ -148,8 +154,8 @@ class SampledRun {
                                   : Warming();
     const std::vector<Row> before = rows_;
     if (warming.replaces_llc) {
-      memory_.evict_all();
-      extrapolation_.end_eviction(rows_);
+      memory_.flush_llc();
+      extrapolation_.end_flush(rows_);
     }
     warmed_bytes_ = 0;
     for (const Replay& replay : warming.replays) {

@@ -88,7 +88,7 @@ class Planner {
     for (; !step.is_past_end(); step.advance(step.alike())) {
       if (time >= skip_.ticks + lead_ && !skip_.strides[slot].empty()) return;
       const auto estimate = times_.estimate(slot, step, residents_);
-      if (!estimate) return stop_before(time);
+      if (!estimate) return stop_before(skip_.strides[slot].empty() ? 0 : time);
       // Where memory sets the pace, it also holds workgroups that share data together.
       const double slowness =
           run_.jitter().slowness(step.workgroup(), step.loop_position()) *

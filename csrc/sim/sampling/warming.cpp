@@ -129,9 +129,11 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
 
   const bool fills_llc = limits.llc_hits || stored + reused_past_l2 > kNegligible * walked;
   const bool fills_l2s = limits.l2_hits || fills_llc || reused > kNegligible * walked;
-  const bool replaces_llc = machine.llc && fills_llc && llc_room <= 0;
+  // If the window missed far less than there are new tiles, these overlap and fill less.
+  const bool replaces_llc = machine.llc && fills_llc && llc_room <= 0 &&
+                            2 * limits.missed_share * walked > walked - reused;
   // Lines that are older than any reuse would only wait to be evicted.
-  const bool needs_all = !replaces_llc || limits.is_ending || stored > kNegligible * walked;
+  const bool needs_all = !replaces_llc || limits.needs_old_lines || stored > kNegligible * walked;
   std::erase_if(replays, [&](const Replay& each) {
     if (!each.past_l2) return !fills_l2s;
     return !fills_llc || (!needs_all && each.walked_bytes > kGaps * longest_gap);

@@ -14,7 +14,8 @@ namespace numaloc::sim {
 struct WarmingLimits {
   double walked_bytes;
   bool l2_hits, llc_hits;  // whether the last window had a notable share of them
-  bool is_ending;          // later dispatches will find much of what the skip leaves
+  double missed_share;     // of that window's bytes, in the LLC
+  bool needs_old_lines;    // in the LLC, even if the dispatch never uses them again
 };
 
 struct Replay {
@@ -27,7 +28,7 @@ struct Replay {
 
 struct Warming {
   std::vector<Replay> replays;  // oldest first
-  bool replaces_llc;            // all that the caches hold must be evicted first
+  bool replaces_llc;            // it must be flushed first
 };
 
 Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,

@@ -46,7 +46,7 @@ class Windows {
   bool has_kept(size_t slots) const;
 
  private:
-  // Each phase lasts until it has had this many steps for each slot, cycles and bytes.
+  // The least that a phase lasts. The steps are those of each slot.
   struct Length {
     double steps, cycles, bytes;
   };

@@ -82,6 +82,44 @@ def test_a_products_output_reaches_memory_once(order):
     assert run(trace, fast=True).memory.written_bytes == pytest.approx(written_bytes, rel=0.02)
 
 
+def test_an_earlier_dispatchs_dirty_lines_are_written_back_once():
+    build, workgroups = numaloc.WorkloadBuilder("fp32"), 32 * 24
+    data, out = build.tensor("data", workgroups, 200, 1024), build.tensor("out", workgroups, 4096)
+    kernel = build.kernel("zero", workgroups)
+    kernel.store(out[kernel.x, 16 * kernel.thread + kernel.items(16)])
+    kernel = build.kernel("sum", workgroups, max_workgroups_per_cu=1)
+    for step in kernel.loop(0, 200):
+        kernel.load(data[kernel.x // 2, step, 4 * kernel.thread + kernel.items(4)])
+        kernel.wait()
+        kernel.compute(vector=100, barriers=1)
+    kernel.store(out[kernel.x, 16 * kernel.thread + kernel.items(16)])
+    written_bytes = run(build.finish(), fast=True).memory.written_bytes
+    assert written_bytes == pytest.approx(2 * 4 * workgroups * 4096, rel=0.1)
+
+
+@pytest.mark.parametrize("spread", [1, 200])
+def test_tiles_that_overlap_do_not_empty_a_cache_that_holds_them(spread):
+    build = numaloc.WorkloadBuilder("fp32")
+    data = build.tensor("data", 400, 4160)
+    for _ in range(2):
+        kernel = build.kernel("shifted", 256, max_workgroups_per_cu=1)
+        for step in kernel.loop(0, 400 - kernel.x * 37 % spread):
+            kernel.load(data[step, 16 * kernel.thread + kernel.items(16) + kernel.x % 16 * 4])
+            kernel.wait()
+            kernel.compute(vector=300, barriers=1)
+    _, again = numaloc.simulate(build.finish(), CHIP, ideal=False, fast=True).dispatches
+    llc = again.simulation.levels["llc"]
+    assert llc.hit_rate == pytest.approx(1, abs=0.03)
+    assert llc.hits + llc.misses == pytest.approx(again.simulation.levels["l2"].misses, rel=1e-3)
+
+
+def test_an_l2_at_the_datas_home_does_not_change_what_is_remote():
+    trace = numaloc.workload("prefill", seq_len=12288, heads=4, kv_heads=4, causal=True)
+    chip = CHIP.with_fields({"l2.side": "home", "l2.size_bytes": "4 MB"})
+    fast = numaloc.simulate(trace, chip, ideal=False, fast=True).total
+    assert fast.remote_bytes == pytest.approx(fast.levels["l2"].served_bytes / 2, rel=0.01)
+
+
 def test_it_sees_a_last_round_that_is_unlike_the_others():
     build, rounds, steps = numaloc.WorkloadBuilder("fp32"), 12, 400
     data = build.tensor("data", 32 * rounds, steps, 4096)
@@ -155,4 +193,5 @@ def test_analyze_says_what_share_it_simulated():
     (dispatch,) = result.dispatches
     assert 0 < result.to_dict()["dispatches"][0]["simulation"]["sampled"] < 0.4
     assert dispatch.misses["l2"].misses == dispatch.simulation.levels["l2"].misses
+    assert dispatch.misses["llc"].enough_bytes > CHIP.llc.size_bytes
     assert any("skipped" in each for each in result.assumptions)

@@ -220,3 +220,19 @@ def test_a_run_repeats_exactly_on_any_number_of_threads():
 def test_a_run_past_the_clocks_range_is_refused():
     with pytest.raises(InputError, match="simulated cycles"):
         simulate(dispatch_of([Access(0, (0,))]), machine_of("mcm4"), flops=1e18)
+
+
+def test_a_wave_does_not_wait_for_the_loads_of_its_neighbours():
+    def cycles(first_loads):
+        build = WorkloadBuilder("fp32")
+        data, kernel = build.tensor("data", 2, 50, 256), build.kernel("turns", 1, waves=4)
+        for step in kernel.loop(0, 50):
+            for turn in (0, 1):
+                loads = kernel.wave.look_up(first_loads) == turn
+                kernel.load(data[turn, step, kernel.thread], loads)
+                kernel.wait()
+            kernel.barrier()
+        return simulate(build.finish(), machine_of("mi300x"), ideal=False).cycles
+
+    # Each wave loads once in an iteration, whichever of the two accesses is its own.
+    assert cycles([0, 1, 0, 1]) == pytest.approx(cycles([0, 0, 0, 0]), rel=0.15)
