@@ -27,6 +27,7 @@ class Metrics(Record):
     l1_hit_rate: float | None
     l2_hit_rate: float | None
     llc_hit_rate: float | None
+    sampled: float | None = None  # None only for a point that a checkpoint saved without it
 
     @classmethod
     def of(cls, run: Simulation) -> "Metrics":
@@ -41,6 +42,7 @@ class Metrics(Record):
             run.remote_bytes,
             run.memory.moved_bytes,
             *map(rates.get, ("l1", "l2", "llc")),
+            run.sampled,
         )
 
 

@@ -208,6 +208,12 @@ def test_machines_of_one_name_are_told_apart(own):
     assert names == ["a/gpu.toml", "b/gpu.toml", "h100", "mcm4 #1", "mcm4 #2"]
 
 
+def test_a_fast_sweep_says_what_share_it_simulated():
+    found = numaloc.sweep("workload:elementwise", parameters={"n": [1 << 12, 1 << 28]}, fast=True)
+    short, long = found.table("points")["sampled"].tolist()
+    assert (short, long < 0.5) == (1, True)
+
+
 def test_a_table_of_the_machine_can_be_switched_off(own):
     rows = json.loads(run(own, "--field", "llc=false,True", "--json").stdout)["rows"]
     found = [(row["fields"]["llc"], row["metrics"]["llc_hit_rate"] is not None) for row in rows]
@@ -230,6 +236,7 @@ def test_a_version_1_checkpoint_stays_readable(tmp_path):
     assert key == "0123456789abcdef0123456789abcdef"
     assert (saved.metrics.cycles, saved.metrics.slowdown) == (1500, 1.5)
     assert (saved.metrics.llc_hit_rate, saved.warnings) == (None, ("A warning.",))
+    assert saved.metrics.sampled is None
 
 
 @pytest.mark.parametrize(

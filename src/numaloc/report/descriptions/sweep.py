@@ -71,6 +71,7 @@ def _points(rows: Sequence[SweepRow], swept: Settings) -> Iterator[Block]:
         Column("LLC hits", values("llc_hit_rate"), percent),
         Column("memory", values("memory_bytes"), size),
         Column("remote", values("remote_bytes"), size),
+        Column("sampled", [None if each == 1 else each for each in values("sampled")], percent),
         Column("error", [marks.get(row.error or "", "") if marks else None for row in rows]),
     ]
     yield Table(columns, "more point", _TERMINAL_ROWS, _PAGE_ROWS)
