@@ -15,7 +15,7 @@ constexpr uint64_t kFewestRecords = 1 << 15;
 constexpr uint32_t kSkipsPerLook = 8;
 
 // A skip aims at this share of the dispatch, and at this many times what a sample costs.
-constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 14;
+constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 18;
 // It grows while the windows on either side of one agree this well, in pace and in hit rates.
 constexpr double kAgreement = 0.02, kLongestSkip = 4;
 // The first window saw cold caches and a clock that had yet to fall.

@@ -7,7 +7,7 @@ namespace numaloc::sim {
 namespace {
 
 // Those that remain then run faster, which has to be measured.
-constexpr double kEmptiedSlots = 0.2;
+constexpr double kEmptiedSlots = 0.3;
 // A wait in one step of this many makes up for a workgroup's jitter, but only for this much of it.
 constexpr double kHoldingPower = 48, kHeldJitter = 0.004;
 constexpr double kLeadsOfARound = 4;     // within which half of its workgroups start
