@@ -41,8 +41,10 @@ class Metrics(Record):
             run.line_requests,
             run.remote_bytes,
             run.memory.moved_bytes,
-            *map(rates.get, ("l1", "l2", "llc")),
-            run.sampled,
+            l1_hit_rate=rates.get("l1"),
+            l2_hit_rate=rates.get("l2"),
+            llc_hit_rate=rates.get("llc"),
+            sampled=run.sampled,
         )
 
 
