@@ -107,6 +107,9 @@ struct MachineSpec {
   uint32_t l2s_in_use(bool unified) const {
     return unified || l2_side == L2Side::kHome ? 1 : l2s();
   }
+  double size_bytes(const CacheSpec& spec, uint32_t instances) const {
+    return static_cast<double>(spec.lines * instances << line_shift);
+  }
   uint32_t scalar_l1s_per_die() const {
     return (cus_per_die + cus_per_scalar_l1 - 1) / cus_per_scalar_l1;
   }

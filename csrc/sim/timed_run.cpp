@@ -170,8 +170,8 @@ bool TimedRun::access(Gang gang) {
     }
     if (!catch_up(gang)) return false;
     first.state = State::kIssuing;
-    if (!pipeline.queue.empty()) return pipeline.queue.append(id, first), false;
     pipeline.queue.append(id, first);
+    if (pipeline.queue.first != id) return false;
     stall_until(pipeline.free_at, first.time, stalls_.memory_issue);
     // The waves that go on with it get to queue behind it first.
     if (cycle_of(first.time) > events_.cycle() || !ready_.empty()) {

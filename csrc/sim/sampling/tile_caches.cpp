@@ -14,12 +14,6 @@ constexpr double kLeastTileBytes = 8 << 10;  // on average
 
 double ticks(uint32_t cycles) { return static_cast<double>(from_cycles(cycles)); }
 
-TileLru lru_of(const MachineSpec& machine, const CacheSpec& spec, uint32_t instances,
-               bool is_last) {
-  const auto size_bytes = static_cast<double>(spec.lines * instances << machine.line_shift);
-  return TileLru(static_cast<uint64_t>(size_bytes * (is_last ? kEvenShare : 1)));
-}
-
 }  // namespace
 
 bool TileCaches::suit(const Program& program, AccessSizes& sizes) {
@@ -42,8 +36,6 @@ TileCaches::TileCaches(const MachineSpec& machine, const ScheduledDispatch& disp
     : dispatch_(dispatch),
       sizes_(sizes),
       dies_per_l2_(machine.dies / machine.l2s_in_use(unified)),
-      l2s_(machine.dies / dies_per_l2_,
-           lru_of(machine, machine.l2, machine.l2s() * dies_per_l2_ / machine.dies, !machine.llc)),
       counts_(dispatch.operands.none() + 1) {
   // A tile is spread over the partitions, so the slowest of its lines is remote.
   const double link = machine.partitions > 1 ? ticks(2 * machine.link.latency_cycles) : 0;
@@ -53,7 +45,13 @@ TileCaches::TileCaches(const MachineSpec& machine, const ScheduledDispatch& disp
   llc_latency_ = caches + link + (machine.llc ? ticks(machine.llc->latency_cycles) : 0);
   memory_latency_ =
       llc_latency_ + ticks(machine.memory.row_hit_cycles + machine.memory.spread_cycles);
-  if (machine.llc) llc_ = lru_of(machine, *machine.llc, machine.partitions, true);
+
+  const uint32_t groups = machine.l2s_in_use(unified);
+  const double l2_bytes = machine.size_bytes(machine.l2, machine.l2s() / groups);
+  l2s_.assign(groups, TileLru(static_cast<uint64_t>(l2_bytes * (machine.llc ? 1 : kEvenShare))));
+  if (!machine.llc) return;
+  llc_.emplace(
+      static_cast<uint64_t>(machine.size_bytes(*machine.llc, machine.partitions) * kEvenShare));
 }
 
 double TileCaches::touch(uint32_t die, const Step& step, double now) {
@@ -80,7 +78,6 @@ double TileCaches::touch(uint32_t die, const Step& step, double now) {
     if (writes(program.site(op).operation)) continue;
     slowest = std::max(slowest, latency_of(near, l2_latency_));
     TileCounts& counts = counts_[operand_at(dispatch_, op, address)][is_skipping_];
-    counts.bytes += bytes;
     counts.past_l2 += hits_l2 ? 0 : bytes;
     counts.past_llc += is_cached ? 0 : bytes;
   }

@@ -11,9 +11,9 @@
 
 namespace numaloc::sim {
 
-// Bytes that were loaded, and those of them that had to go past each level.
+// Loaded bytes that had to go past each level.
 struct TileCounts {
-  double bytes = 0, past_l2 = 0, past_llc = 0;
+  double past_l2 = 0, past_llc = 0;
 };
 
 class TileCaches {

@@ -90,12 +90,10 @@ void walk_backwards(const Skip& skip, Visit&& visit) {
 Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,
                      std::span<const WorkgroupSlot> slots, const Skip& skip,
                      const WarmingLimits& limits, AccessSizes& sizes) {
-  const auto capacity = [&](const CacheSpec& spec, uint32_t instances) {
-    return kMargin * static_cast<double>(spec.lines * instances << machine.line_shift);
-  };
   const uint32_t l2s = machine.l2s(), groups = machine.l2s_in_use(unified);
-  std::vector<double> l2_room(groups, capacity(machine.l2, l2s / groups));
-  double llc_room = machine.llc ? capacity(*machine.llc, machine.partitions) : 0;
+  std::vector<double> l2_room(groups, kMargin * machine.size_bytes(machine.l2, l2s / groups));
+  double llc_room =
+      machine.llc ? kMargin * machine.size_bytes(*machine.llc, machine.partitions) : 0;
   uint32_t l2s_with_room = groups;
 
   LaterUses uses;

@@ -71,10 +71,10 @@ bool Windows::settle(std::optional<Time> restarted_by) {
   return goes_on;
 }
 
-std::optional<Window> Windows::measure(double steps) {
+std::optional<Window> Windows::measure(double steps, Kinds kinds) {
   Window window = {rows_, {}, mark()};
   const bool goes_on = simulate({steps, kWindow.cycles, kWindow.bytes}, [&] {
-    return times_.has_enough() && is_representative() &&
+    return times_.has_enough() && is_representative(kinds) &&
            (times_.steps_per_slot() >= kMostSteps || times_.standard_error() < kStandardError);
   });
   if (!goes_on) return std::nullopt;
@@ -84,12 +84,11 @@ std::optional<Window> Windows::measure(double steps) {
   return window;
 }
 
-std::optional<Window> Windows::next(std::span<const std::pair<uint64_t, double>> kinds) {
-  wanted_kinds_ = kinds;
+std::optional<Window> Windows::next(Kinds kinds) {
   const size_t slots = times_.live_slots();
   const double speed = clock_.speed();
   const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_;
-  auto window = measure(is_round ? round_steps_ : kWindow.steps * longer_);
+  auto window = measure(is_round ? round_steps_ : kWindow.steps * longer_, kinds);
   if (!window) return window;
   const bool is_steady = has_kept(slots) && was_last_round == is_last_round() &&
                          std::abs(clock_.speed() / speed - 1) < kSteadySpeed;
@@ -98,7 +97,7 @@ std::optional<Window> Windows::next(std::span<const std::pair<uint64_t, double>>
   if (!is_steady) longer_ = 1;
   takes_whole_rounds_ = is_erratic && rounds_ > kManyRounds && round_steps_ < kLongRound &&
                         !is_last_round() && (is_round || is_steady);
-  if (is_steady && is_erratic && !has_drifted_ && is_fragile(*window)) return drift(*window);
+  if (is_steady && is_erratic && !has_drifted_ && is_fragile(*window)) return drift(*window, kinds);
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
   return window;
 }
@@ -106,9 +105,9 @@ std::optional<Window> Windows::next(std::span<const std::pair<uint64_t, double>>
 bool Windows::has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
 
 // Workgroups in lock-step show one part of their lives at a time.
-bool Windows::is_representative() const {
+bool Windows::is_representative(Kinds kinds) const {
   double all = 0, unseen = 0;
-  for (const auto& [kind, ticks] : wanted_kinds_) {
+  for (const auto& [kind, ticks] : kinds) {
     all += ticks;
     if (!times_.has_seen(kind)) unseen += ticks;
   }
@@ -117,8 +116,7 @@ bool Windows::is_representative() const {
 }
 
 bool Windows::is_fragile(const Window& window) const {
-  const auto l2_bytes =
-      static_cast<double>(machine_.l2.lines * machine_.l2s() << machine_.line_shift);
+  const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
   const double fetched_bytes =
       window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
   return window.hit_rate(kL2) > kSharedHits &&
@@ -127,13 +125,13 @@ bool Windows::is_fragile(const Window& window) const {
 
 // Simulates whole rounds until the L2's hits stop falling, and returns the last of them. The fall
 // can pause, so each window is compared with the one before last.
-std::optional<Window> Windows::drift(const Window& first) {
+std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
   has_drifted_ = true;
   const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
   const double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
   double last = INFINITY, before_last = INFINITY;
   for (double spent = 2 * steps;; spent += steps) {
-    auto window = measure(steps);
+    auto window = measure(steps, kinds);
     if (!window) return window;
     const double hit_rate = window->hit_rate(kL2);
     window->is_steady = window->has_drifted = true;

@@ -30,6 +30,8 @@ struct Window {
 
 class Windows {
  public:
+  using Kinds = std::span<const std::pair<uint64_t, double>>;  // of step, with their times
+
   Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
           TimedRun& run, StepTimes& times);
 
@@ -37,9 +39,9 @@ class Windows {
   // Returns false once the dispatch has ended.
   bool settle(std::optional<Time> restarted_by);
   const Mark& settling() const { return settling_; }
-  // Returns nothing once the dispatch has ended. A window that has not seen most of what `kinds`
-  // lists, with their times, goes on for up to a round.
-  std::optional<Window> next(std::span<const std::pair<uint64_t, double>> kinds);
+  // Returns nothing once the dispatch has ended. A window that has not seen most of `kinds`
+  // goes on for up to a round.
+  std::optional<Window> next(Kinds kinds);
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
@@ -55,9 +57,9 @@ class Windows {
   Mark mark() const;
   template <class IsDone>
   bool simulate(const Length& least, IsDone&& is_done);
-  std::optional<Window> measure(double steps);
-  std::optional<Window> drift(const Window& first);
-  bool is_representative() const;
+  std::optional<Window> measure(double steps, Kinds kinds);
+  std::optional<Window> drift(const Window& first, Kinds kinds);
+  bool is_representative(Kinds kinds) const;
   bool is_fragile(const Window& window) const;
   bool is_last_round() const { return dispatcher_.unstarted() == 0; }
 
@@ -70,7 +72,6 @@ class Windows {
   const double rounds_;
   Mark settling_;
   Time restarted_by_ = 0;
-  std::span<const std::pair<uint64_t, double>> wanted_kinds_;
   double longer_ = 1, round_steps_ = 0;
   bool takes_whole_rounds_ = false, has_drifted_ = false;
 };

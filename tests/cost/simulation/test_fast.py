@@ -24,6 +24,8 @@ def run(trace, **options):
         ("gemm", GEMM),
         ("gemm", GEMM | {"window": 2, "chunk": 4}),
         ("prefill", {"seq_len": 12288, "heads": 4, "kv_heads": 1, "causal": True}),
+        # These heads outgrow the LLC. Sharers that formed no convoys would then miss everywhere.
+        ("prefill", {"seq_len": 12288, "heads": 4, "kv_heads": 4, "causal": True}),
         ("paged-decode", {"batch": 8, "seq_len": 8192, "shuffle": True, "ragged": True}),
         ("elementwise", {"n": 1 << 27}),
     ],
@@ -62,16 +64,6 @@ def test_it_waits_for_sharers_that_contention_drives_apart():
     assert fast.sampled < 0.5
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
-
-
-def test_it_gathers_the_sharers_of_causal_attention_in_convoys():
-    # The heads outgrow the LLC. Workgroups that stayed evenly spaced would then miss everywhere.
-    trace = numaloc.workload("prefill", seq_len=12288, heads=4, kv_heads=4, causal=True)
-    exact, fast = run(trace), run(trace, fast=True)
-    assert fast.sampled < 0.4
-    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
-    for level, counts in exact.levels.items():
-        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
 
 
 @pytest.mark.parametrize("order", [{}, {"window": 2, "chunk": 4}])
