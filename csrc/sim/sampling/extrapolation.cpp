@@ -74,7 +74,7 @@ void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulat
     const double seen = static_cast<double>(simulated.levels[level].misses),
                  foreseen = tiles[0].*past * lines_per_byte;
     if (seen >= kUnlikeTiles * foreseen || foreseen >= kUnlikeTiles * seen) return std::nullopt;
-    return foreseen + tiles[1].*past * lines_per_byte;
+    return seen + tiles[1].*past * lines_per_byte;
   };
   LevelCounters &l2 = row.levels[kL2], &llc = row.levels[kLlc];
   const auto l2_misses = misses(kL2, &TileCounts::past_l2);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "sim/sampling/convoys.hpp"
 #include "sim/sampling/extrapolation.hpp"
 #include "sim/sampling/warming.hpp"
 #include "sim/sampling/windows.hpp"
@@ -22,6 +23,7 @@ constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
+constexpr double kConvoyLines = 1e9;  // the most that are simulated for convoys' sake
 
 class SampledRun {
  public:
@@ -40,7 +42,9 @@ class SampledRun {
                    : nullptr),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
         windows_(machine, dispatcher, memory, run, times_),
-        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {}
+        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {
+    if (tiles_) convoys_.emplace(machine, dispatch, times_.slots().size(), options.unified, sizes_);
+  }
 
   Time run(Time start) {
     run_.start(start, &times_);
@@ -52,6 +56,7 @@ class SampledRun {
       }
       if (!window->is_steady) continue;
       end_last_skip(&*window);
+      if (convoys_) convoys_->watch(*window);
       if (auto skip = plan(*window)) {
         goes_on = windows_.settle(take(std::move(*skip), std::move(*window)));
       } else {
@@ -87,6 +92,7 @@ class SampledRun {
 
   // A skip would undo some of a drift, so after one it goes as far as it can.
   std::optional<Skip> plan(const Window& window) const {
+    if (convoys_ && convoys_->set_pace() && windows_.simulated_lines() < kConvoyLines) return {};
     const Mark &settling = windows_.settling(), &length = window.length;
     const double cost = settling.bytes + length.bytes + kWarmingCost * warmed_bytes_;
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
@@ -127,7 +133,9 @@ class SampledRun {
     run_.restart(restarts, skip.residents);
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
     memory_.clock().pass(skip.ticks / from_cycles(1));
-    is_next_window_alike_ = !window.has_drifted && !skip.enters_last_round;
+    // With fewer workgroups on a compute unit, each is faster than it was for most of the skip.
+    is_next_window_alike_ =
+        !window.has_drifted && !skip.enters_last_round && Windows::keeps(live_before, restarts.size());
     last_window_ = std::move(window);
     slots_after_skip_ = restarts.size();
     ++skips_;
@@ -221,6 +229,7 @@ class SampledRun {
   TimedRun& run_;
   AccessSizes sizes_;
   std::unique_ptr<TileCaches> tiles_;
+  std::optional<Convoys> convoys_;
   StepTimes times_;
   Windows windows_;
   double total_bytes_ = 0;

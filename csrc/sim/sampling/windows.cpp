@@ -102,7 +102,7 @@ std::optional<Window> Windows::next(Kinds kinds) {
   return window;
 }
 
-bool Windows::has_kept(size_t slots) const { return times_.live_slots() >= kSteadySlots * slots; }
+bool Windows::keeps(size_t slots, size_t of_them) { return of_them >= kSteadySlots * slots; }
 
 // Workgroups in lock-step show one part of their lives at a time.
 bool Windows::is_representative(Kinds kinds) const {

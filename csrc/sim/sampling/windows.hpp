@@ -45,7 +45,9 @@ class Windows {
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
-  bool has_kept(size_t slots) const;
+  static bool keeps(size_t slots, size_t of_them);
+  bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
+  double simulated_lines() const { return mark().bytes / (1 << machine_.line_shift); }
 
  private:
   // The least that a phase lasts. The steps are those of each slot.

@@ -1,0 +1,66 @@
+#include "sim/sampling/convoys.hpp"
+
+#include <unordered_set>
+
+namespace numaloc::sim {
+namespace {
+
+// Of a tile, in one round. Many are never far apart, so their convoy is certain.
+constexpr double kFewestSharers = 1.3, kMostSharers = 48;
+constexpr double kSparedMisses = 0.15;
+constexpr double kBusyMemory = 0.75;  // of its bandwidth, from where its latency soars
+
+// As many workgroups as are resident together, from where half of the work is done.
+std::span<const uint32_t> middle_round(const ScheduledDispatch& dispatch, size_t slots) {
+  const auto& records = dispatch.program->records_by_workgroup();
+  uint64_t all = 0, before = 0;
+  for (const uint32_t workgroup : dispatch.order) all += records[workgroup];
+  size_t first = 0;
+  for (; first + slots < dispatch.order.size() && 2 * before < all; ++first)
+    before += records[dispatch.order[first]];
+  return dispatch.order.subspan(first, slots);
+}
+
+}  // namespace
+
+Convoys::Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, size_t slots,
+                 bool unified, AccessSizes& sizes)
+    : machine_(machine) {
+  const Program& program = *dispatch.program;
+  const bool keeps_copies = machine.l2_side == L2Side::kBoth && !unified;
+  const uint32_t l2s = machine.l2s_in_use(unified || keeps_copies);
+  std::unordered_set<uint64_t> tiles, loops;
+  double all_bytes = 0, lone_bytes = 0, distinct_bytes = 0;
+  for (const uint32_t workgroup : middle_round(dispatch, slots)) {
+    const uint32_t l2 = dispatch.dies[workgroup] * l2s / machine.dies;
+    program.for_each_op(program.streams(workgroup)[0], [&](const Op& op, uint32_t trips) {
+      if (op.kind != OpKind::kAccess || trips == 1) return;
+      const auto key = [&](uint32_t trip) {
+        return combine(tile_key(program.address(op, trip), op.argument), l2);
+      };
+      const auto bytes = static_cast<double>(sizes.bytes(op));
+      all_bytes += bytes * trips;
+      // Workgroups with the very same loop, as for the heads of one group, stay in step.
+      if (!loops.insert(combine(key(0), key(trips - 1))).second) return;
+      lone_bytes += bytes * trips;
+      for (uint32_t trip = 0; trip < trips; ++trip)
+        distinct_bytes += tiles.insert(key(trip)).second ? bytes : 0;
+    });
+  }
+  if (distinct_bytes <= machine.size_bytes(machine.l2, keeps_copies ? 1 : machine.l2s())) return;
+  const double sharers = lone_bytes / distinct_bytes;
+  if (sharers > kFewestSharers && sharers < kMostSharers) lone_share_ = lone_bytes / all_bytes;
+}
+
+void Convoys::watch(const Window& window) {
+  const MemorySpec& memory = machine_.memory;
+  const double most_lines = memory.channel_lines_per_cycle * memory.channels * machine_.partitions *
+                            window.length.ticks / from_cycles(1);
+  // Once convoys begin to break up, the pace that would have outrun it is no longer seen.
+  outruns_memory_ |= !machine_.llc && window.requests(kL2) * lone_share_ > kBusyMemory * most_lines;
+  const double spared = lone_share_ - (1 - window.hit_rate(kL2));
+  give_hits_ = spared > kSparedMisses;
+  set_pace_ = outruns_memory_ && spared > kSparedMisses * lone_share_;
+}
+
+}  // namespace numaloc::sim
