@@ -13,6 +13,7 @@ from numaloc.machines import load_machine
 from numaloc.policies.registry import make_plan
 from numaloc.sharing.operands import with_operands
 from numaloc.sources.workloads.registry import workload
+from validation.kernels.captured import captured
 
 CUBE = {"m": 14592, "n": 14592, "k": 14592}
 TRITON = {"tile_m": 128, "tile_n": 128, "waves": 4, "stages": 3, "window": 8}
@@ -34,10 +35,11 @@ class Outcome(NamedTuple):
     sampled: float
     time_error: float
     hit_rate_error: float
+    rough: bool
 
 
-def both_ways(preset, name, parameters):
-    machine, trace = load_machine(preset), with_operands(workload(name, **parameters))
+def both_ways(preset, trace):
+    machine, trace = load_machine(preset), with_operands(trace)
     plan = make_plan(trace, machine)
 
     def run(fast):
@@ -51,13 +53,15 @@ def both_ways(preset, name, parameters):
     seconds = (before + after) / 2
     error = fast.cycles / exact.cycles - 1
     rates = max(abs(fast.levels[at].hit_rate - each.hit_rate) for at, each in exact.levels.items())
-    return Outcome(exact_seconds, seconds, fast.sampled, error, rates)
+    return Outcome(exact_seconds, seconds, fast.sampled, error, rates, fast.rough)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_fast(case, report_ratio):
-    *launch, target = CASES[case]
-    exact_seconds, seconds, sampled, error, rates = both_ways(*launch)
+    preset, name, parameters, target = CASES[case]
+    exact_seconds, seconds, sampled, error, rates, _ = both_ways(
+        preset, workload(name, **parameters)
+    )
     report_ratio(
         f"--fast, {case}",
         exact_seconds / seconds,
@@ -74,34 +78,50 @@ def random_gemm(preset, draw):
     parameters = sizes | {"window": draw.choice([0, 0, 4, 8])}
     if (target := load_machine(preset).target).startswith("sm_"):
         wide = draw.choice([{}, {"tile_n": 256, "waves": 8}, {"waves": 8, "stages": 4}])
-        return TRITON | wide | parameters | {"target": target}
-    return parameters
+        parameters = TRITON | wide | parameters | {"target": target}
+    return workload("gemm", **parameters)
 
 
 def random_attention(_, draw):
     heads = draw.choice([8, 16, 32])
     seq_len = 1024 * draw.randrange(12, 28)
     shape = {"heads": heads, "kv_heads": heads // draw.choice([1, 1, 4]), "seq_len": seq_len}
-    return shape | {"batch": 32 // heads, "causal": True}
+    return workload("prefill", batch=32 // heads, causal=True, **shape)
+
+
+def random_triton_attention(preset, draw):
+    """With the heads fastest, which is the bad order, and several workgroups on a compute unit."""
+    tokens, heads = draw.choice([(8192, 64), (12288, 40), (16384, 32), (20480, 20), (24576, 16)])
+    tile_m, tile_n, warps = draw.choice([(64, 32, 4), (64, 64, 4), (128, 32, 4), (128, 64, 8)])
+    stages = 2 if preset.startswith("mi") else draw.choice([2, 3])
+    shape = {"tokens": tokens, "heads": heads, "kv_heads": heads // draw.choice([1, 1, 4])}
+    tile = {"tile_m": tile_m, "tile_n": tile_n, "warps": warps, "stages": stages}
+    return captured("causal", preset, dtype="bf16", **shape, head_dim=128, fastest="heads", **tile)
 
 
 @pytest.mark.parametrize(
-    ("label", "name", "random_parameters", "each_preset"),
-    [("GEMMs", "gemm", random_gemm, 6), ("causal attentions", "prefill", random_attention, 4)],
+    ("label", "random_trace", "each_preset"),
+    [
+        ("GEMMs", random_gemm, 6),
+        ("causal attentions", random_attention, 4),
+        ("Triton attentions", random_triton_attention, 5),
+    ],
 )
-def test_fast_on_random_shapes(label, name, random_parameters, each_preset, report_ratio):
+def test_fast_on_random_shapes(label, random_trace, each_preset, report_ratio):
     draw, presets = random.Random(0), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
-    outcomes = [both_ways(each, name, random_parameters(each, draw)) for each in presets]
+    outcomes = [both_ways(each, random_trace(each, draw)) for each in presets]
     speedups = [each.exact_seconds / each.seconds for each in outcomes]
     errors = [abs(each.time_error) for each in outcomes]
     points = [100 * each.hit_rate_error for each in outcomes]
+    unflagged = [100 * each.hit_rate_error for each in outcomes if not each.rough]
     report_ratio(
         f"--fast, median of {len(outcomes)} random {label}",
         statistics.median(speedups),
         target=10,
         ours=f"{min(speedups):.0f}x to {max(speedups):.0f}x; "
         f"off {statistics.fmean(errors):.1%}, at worst {max(errors):.1%}; "
-        f"{statistics.fmean(points):.1f} points, at worst {max(points):.1f}",
+        f"{statistics.fmean(points):.1f} points, at worst {max(points):.1f}, "
+        f"or {max(unflagged):.1f} in the {len(unflagged)} that are not called rough",
         peer=f"exact {statistics.median(each.exact_seconds for each in outcomes):.1f} s",
     )
     assert statistics.fmean(errors) < 0.03

@@ -245,6 +245,7 @@ void register_sim(py::module_ module) {
       .def_readonly("row_misses", &DispatchCounters::row_misses)
       .def_readonly("speed", &DispatchCounters::speed)
       .def_readonly("sampled", &DispatchCounters::sampled)
+      .def_readonly("is_rough", &DispatchCounters::is_rough)
       .def_readonly("link_sectors", &DispatchCounters::link_sectors)
       .def_property_readonly("busy_cycles", busy_cycles)
       .def_property_readonly("rows", rows_by_operand)

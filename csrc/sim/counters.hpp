@@ -44,8 +44,9 @@ struct DispatchCounters {
   Stalls stalls;
   Busy busy;
   uint64_t cycles = 0;
-  double speed = 1;    // the compute units' mean clock, over the nominal one
-  double sampled = 1;  // the share of the requested bytes that was simulated in time
+  double speed = 1;       // the compute units' mean clock, over the nominal one
+  double sampled = 1;     // the share of the requested bytes that was simulated in time
+  bool is_rough = false;  // sharers were out of step in what was skipped
 };
 
 }  // namespace numaloc::sim

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import numaloc
 
-_TARGETS = {"mi300x": "gfx942", "a100-80gb": "sm_80", "h100": "sm_90", "b200": "sm_100"}
-
 
 @cache
 def _folder() -> Path:
@@ -30,7 +28,7 @@ def captured(
     """The trace of a function of `launches`. `workgroups_per_cu` is for a measured occupancy."""
     path = _folder() / ("-".join(map(str, (launch, machine, *arguments.values()))) + ".nloc")
     if not path.exists():
-        with numaloc.capture(target=_TARGETS[machine]) as recording:
+        with numaloc.capture(target=numaloc.load_machine(machine).target) as recording:
             from validation.kernels import launches
 
             getattr(launches, launch)(**arguments)

@@ -1,4 +1,4 @@
-"""Launches of the Triton kernels, to be run inside a capture."""
+"""Launches of the Triton kernels, to be run inside a capture or on a GPU."""
 
 from collections.abc import Sequence
 
@@ -92,6 +92,36 @@ def attention(
         *(group, head_dim, page, tile_m, tile_n),
         num_warps=warps,
         num_stages=stages,
+    )
+
+
+def causal(
+    dtype: str,
+    tokens: int,
+    heads: int,
+    kv_heads: int,
+    head_dim: int,
+    fastest: str,
+    tile_m: int,
+    tile_n: int,
+    warps: int,
+    stages: int,
+) -> None:
+    out, q, k, v = (_empty(dtype, x, tokens, head_dim) for x in (heads, heads, kv_heads, kv_heads))
+    triton_kernels.causal_attention[(tokens // tile_m * heads,)](
+        *(out, q, k, v, tokens, heads),
+        *(heads // kv_heads, head_dim, fastest == "heads", tile_m, tile_n),
+        num_warps=warps,
+        num_stages=stages,
+    )
+
+
+def move(dtype: str, operation: str, mib: int, passes: int, block: int, warps: int) -> None:
+    elements = (mib << 20) // _DTYPES[dtype].itemsize
+    triton_kernels.move[(elements // block * passes,)](
+        *(_empty(dtype, elements), _empty(dtype, elements), elements // block),
+        *(operation != "write", operation != "read", block),
+        num_warps=warps,
     )
 
 

@@ -124,3 +124,44 @@ def paged_attention(
         highest = new_highest
         total = total * decay[:, None] + tl.dot(weights.to(values.dtype), values)
     tl.store(out + own, total / sums[:, None], token[:, None] < q_len)
+
+
+@triton.jit
+def causal_attention(
+    out, q, k, v, tokens, heads,
+    GROUP: tl.constexpr, DIM: tl.constexpr, HEADS_FASTEST: tl.constexpr,
+    TILE_M: tl.constexpr, TILE_N: tl.constexpr,
+):  # fmt: skip
+    """FlashAttention's forward pass, which stops at the causal edge. Tiles divide `tokens`."""
+    if HEADS_FASTEST:
+        head, block = tl.program_id(0) % heads, tl.program_id(0) // heads
+    else:
+        head, block = tl.program_id(0) // (tokens // TILE_M), tl.program_id(0) % (tokens // TILE_M)
+    token, dims = block * TILE_M + tl.arange(0, TILE_M), tl.arange(0, DIM)
+    own = (head * tokens + token[:, None]) * DIM + dims[None, :]
+    queries = tl.load(q + own)
+    highest = tl.full((TILE_M,), -1e30, tl.float32)
+    sums = tl.zeros((TILE_M,), tl.float32)
+    total = tl.zeros((TILE_M, DIM), tl.float32)
+    for first in range(0, (block + 1) * TILE_M, TILE_N):
+        key = first + tl.arange(0, TILE_N)
+        slot = (head // GROUP * tokens + key) * DIM
+        scores = tl.dot(queries, tl.load(k + slot[None, :] + dims[:, None])) * (1.44 / DIM**0.5)
+        scores = tl.where(key[None, :] <= token[:, None], scores, -1e30)
+        new_highest = tl.maximum(highest, tl.max(scores, 1))
+        weights, decay = tl.exp2(scores - new_highest[:, None]), tl.exp2(highest - new_highest)
+        sums, highest = sums * decay + tl.sum(weights, 1), new_highest
+        values = tl.load(v + slot[:, None] + dims[None, :])
+        total = tl.dot(weights.to(values.dtype), values, total * decay[:, None])
+    tl.store(out + own, total / sums[:, None])
+
+
+@triton.jit
+def move(source, target, blocks, READS: tl.constexpr, WRITES: tl.constexpr, BLOCK: tl.constexpr):
+    """Reads, writes or copies one block. A grid of more than `blocks` goes over them again."""
+    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(source + at) if READS else at.to(tl.float32)
+    if WRITES:
+        tl.store(target + at, values)
+    else:
+        tl.store(target + tl.program_id(0), tl.sum(values))

@@ -52,15 +52,17 @@ Convoys::Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, 
   if (sharers > kFewestSharers && sharers < kMostSharers) lone_share_ = lone_bytes / all_bytes;
 }
 
-void Convoys::watch(const Window& window) {
+bool Convoys::give_hits(const Window& stretch) const {
+  return spared_share(stretch) > kSparedMisses;
+}
+
+bool Convoys::set_pace(const Window& window) {
   const MemorySpec& memory = machine_.memory;
   const double most_lines = memory.channel_lines_per_cycle * memory.channels * machine_.partitions *
                             window.length.ticks / from_cycles(1);
   // Once convoys begin to break up, the pace that would have outrun it is no longer seen.
   outruns_memory_ |= !machine_.llc && window.requests(kL2) * lone_share_ > kBusyMemory * most_lines;
-  const double spared = lone_share_ - (1 - window.hit_rate(kL2));
-  give_hits_ = spared > kSparedMisses;
-  set_pace_ = outruns_memory_ && spared > kSparedMisses * lone_share_;
+  return outruns_memory_ && spared_share(window) > kSparedMisses * lone_share_;
 }
 
 }  // namespace numaloc::sim

@@ -14,16 +14,20 @@ class Convoys {
   Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, size_t slots, bool unified,
           AccessSizes& sizes);
 
-  void watch(const Window& window);
-  // These two speak of the last window.
-  bool give_hits() const { return give_hits_; }
-  bool set_pace() const { return set_pace_; }
+  // Whether they spare the stretch many misses.
+  bool give_hits(const Window& stretch) const;
+  // Call for each steady window, in order.
+  bool set_pace(const Window& window);
 
  private:
+  double spared_share(const Window& stretch) const {
+    return lone_share_ - (1 - stretch.hit_rate(kL2));
+  }
+
   const MachineSpec& machine_;
   // Of the L2's requests, those that miss with no convoy. It is 0 where convoys do not matter.
   double lone_share_ = 0;
-  bool outruns_memory_ = false, give_hits_ = false, set_pace_ = false;
+  bool outruns_memory_ = false;
 };
 
 }  // namespace numaloc::sim

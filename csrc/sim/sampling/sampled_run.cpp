@@ -24,6 +24,7 @@ constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
 constexpr double kConvoyLines = 1e9;  // the most that are simulated for convoys' sake
+constexpr double kNearlyWhole = 0.9;
 
 class SampledRun {
  public:
@@ -56,8 +57,9 @@ class SampledRun {
       }
       if (!window->is_steady) continue;
       end_last_skip(&*window);
-      if (convoys_) convoys_->watch(*window);
-      if (auto skip = plan(*window)) {
+      const bool must_run =
+          convoys_ && convoys_->set_pace(*window) && windows_.simulated_lines() < kConvoyLines;
+      if (auto skip = must_run ? std::nullopt : plan(*window)) {
         goes_on = windows_.settle(take(std::move(*skip), std::move(*window)));
       } else {
         windows_.lengthen();
@@ -65,6 +67,7 @@ class SampledRun {
     }
     end_last_skip(nullptr);
     extrapolation_.scale(memory_.counters(), tiles_.get());
+    memory_.counters().is_rough = is_rough();
     return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
   }
 
@@ -82,6 +85,12 @@ class SampledRun {
     return bytes;
   }
 
+  bool is_rough() const {
+    if (memory_.counters().sampled > kNearlyWhole) return false;
+    const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
+    return windows_.has_drifted() || (convoys_ && convoys_->give_hits(whole));
+  }
+
   // Now and then, a window must see the kinds of step that took most of the last skip.
   std::vector<std::pair<uint64_t, double>> kinds_to_see() const {
     std::vector<std::pair<uint64_t, double>> kinds;
@@ -92,7 +101,6 @@ class SampledRun {
 
   // A skip would undo some of a drift, so after one it goes as far as it can.
   std::optional<Skip> plan(const Window& window) const {
-    if (convoys_ && convoys_->set_pace() && windows_.simulated_lines() < kConvoyLines) return {};
     const Mark &settling = windows_.settling(), &length = window.length;
     const double cost = settling.bytes + length.bytes + kWarmingCost * warmed_bytes_;
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
@@ -134,8 +142,8 @@ class SampledRun {
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
     memory_.clock().pass(skip.ticks / from_cycles(1));
     // With fewer workgroups on a compute unit, each is faster than it was for most of the skip.
-    is_next_window_alike_ =
-        !window.has_drifted && !skip.enters_last_round && Windows::keeps(live_before, restarts.size());
+    is_next_window_alike_ = !window.has_drifted && !skip.enters_last_round &&
+                            Windows::keeps(live_before, restarts.size());
     last_window_ = std::move(window);
     slots_after_skip_ = restarts.size();
     ++skips_;

@@ -13,7 +13,7 @@ constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
 constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 // Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
-constexpr double kSharedHits = 0.6, kFragileLoop = 3;
+constexpr double kSharedHits = 0.4, kFragileLoop = 2.4;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
 constexpr double kDriftingLines = 3e8;  // the most that they simulate

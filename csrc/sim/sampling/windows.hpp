@@ -45,6 +45,7 @@ class Windows {
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
+  bool has_drifted() const { return has_drifted_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
   double simulated_lines() const { return mark().bytes / (1 << machine_.line_shift); }

@@ -13,6 +13,7 @@ class Counters:
     row_misses: int
     speed: float
     sampled: float
+    is_rough: bool
     link_sectors: list[int]
     rows: NDArray[np.uint64]
     busy_cycles: tuple[float, float, float]

@@ -18,6 +18,10 @@ def run(trace, **options):
     return numaloc.simulate(trace, CHIP, ideal=False, **options).total
 
 
+def both_ways(trace, chip):
+    return (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (False, True))
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
@@ -48,22 +52,62 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
     fields = {"cus_per_die": 1, "dies": 2, "cu.max_workgroups": 4, "power": None}
     fields |= {"cu.lds_lanes_per_cycle": 4, "cu.lds_bytes_per_cycle": None}
     chip = CHIP.with_fields(fields | {"cu.age_bias": 0.6})
-    exact, fast = (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (0, 1))
+    exact, fast = both_ways(trace, chip)
     assert fast.sampled < 0.5
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.04)
 
 
-def test_it_waits_for_sharers_that_contention_drives_apart():
+@pytest.mark.parametrize(
+    ("gemm", "most_sampled", "error"),
+    [
+        ({"m": 12288, "n": 3072, "k": 6144, "tile_n": 256, "waves": 8}, 0.5, 0.04),
+        # Under half of its requests hit to begin with.
+        ({"m": 1024, "n": 14336, "k": 4096, "tile_n": 128, "waves": 4}, 0.6, 0.015),
+    ],
+)
+def test_it_waits_for_sharers_that_contention_drives_apart(gemm, most_sampled, error):
     quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
     quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
     chip = numaloc.load_machine("h100").with_fields(quarter)
-    tiles = {"tile_m": 128, "tile_n": 256, "waves": 8, "stages": 3, "target": "sm_90"}
-    trace = numaloc.workload("gemm", m=12288, n=3072, k=6144, **tiles)
-    exact, fast = (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (0, 1))
-    assert fast.sampled < 0.5
-    assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
+    trace = numaloc.workload("gemm", tile_m=128, stages=3, target="sm_90", **gemm)
+    exact, fast = both_ways(trace, chip)
+    assert fast.sampled < most_sampled
+    assert fast.rough
+    assert fast.cycles == pytest.approx(exact.cycles, rel=error)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
+@pytest.mark.parametrize(("heads", "terabytes", "convoys_last"), [(4, 0.1, True), (8, 0.2, False)])
+def test_it_does_not_skip_while_convoys_set_the_time(heads, terabytes, convoys_last):
+    fields = {"cus_per_die": 8, "l2.size_bytes": "2 MB", "l2.bytes_per_cycle": 742, "power": None}
+    fields |= {"memory.bytes_per_second": terabytes * 1e12, "link.bytes_per_second": 0.58e12}
+    trace = numaloc.workload("prefill", seq_len=8192, heads=heads, causal=True)
+    exact, fast = both_ways(trace, numaloc.load_machine("h100").with_fields(fields))
+    assert fast.sampled > 0.9 if convoys_last else fast.sampled < 0.25
+    assert not fast.rough
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.02)
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
+@pytest.mark.parametrize("command", [numaloc.simulate, numaloc.analyze])
+@pytest.mark.parametrize(("tokens", "heads", "is_rough"), [(8192, 8, True), (12288, 4, False)])
+def test_it_says_when_it_skipped_convoys(command, tokens, heads, is_rough):
+    trace = numaloc.workload("prefill", seq_len=tokens, heads=heads, causal=True)
+    result = command(trace, CHIP, ideal=False, fast=True)
+    simulation = result.to_dict()["dispatches"][0]["simulation"]
+    assert simulation["sampled"] < 0.5
+    assert simulation["rough"] is is_rough
+    assert ("only roughly" in " ".join(str(result).split())) is is_rough
+
+
+def test_the_pace_of_a_tail_does_not_count_for_the_skip_before_it():
+    fields = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "power": None}
+    fields |= {"cu.simd_register_bytes": "256 KB", "cu.age_bias": 0}
+    trace = numaloc.workload("prefill", seq_len=12288, heads=4, kv_heads=1, causal=True)
+    exact, fast = both_ways(trace, numaloc.load_machine("a100").with_fields(fields))
+    assert fast.sampled < 0.2
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.015)
 
 
 @pytest.mark.parametrize("order", [{}, {"window": 2, "chunk": 4}])

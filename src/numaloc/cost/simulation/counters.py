@@ -54,6 +54,7 @@ def to_simulation(
         clock_hz=counters.speed * machine.clock_hz if timed else None,
         busy_cycles={unit: round(cycles) for unit, cycles in busy.items()} if timed else {},
         sampled=counters.sampled,
+        rough=counters.is_rough,
         **_traffic(summed, machine),
     )
 

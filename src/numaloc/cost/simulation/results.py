@@ -71,6 +71,7 @@ class Simulation(Record):
     `unified_cycles` are those of the same chip with one L2 and an ideal link. `busy_cycles` is how
     long the average matrix unit, vector unit and LDS worked. `sampled` is the share of the work
     that was simulated, and `noise` the share by which the time moves with addresses and jitter.
+    A run is `rough` if workgroups that share data were out of step in what it skipped.
     """
 
     cycles: int | None
@@ -94,6 +95,7 @@ class Simulation(Record):
     busy_cycles: Mapping[str, int] = field(default_factory=dict)
     sampled: float = 1.0
     noise: float | None = field(default=None, compare=False)
+    rough: bool = False
 
     def __post_init__(self) -> None:
         for name, best in (("slowdown", self.ideal_cycles), ("chiplet_cost", self.unified_cycles)):
@@ -130,6 +132,7 @@ def total(simulations: Iterable[Simulation]) -> Simulation:
         clock_hz=mean("clock_hz", "cycles"),
         sampled=mean("sampled", "requested_bytes"),
         noise=None,
+        rough=any(part.rough for part, _ in parts),
     )
     return summed
 
