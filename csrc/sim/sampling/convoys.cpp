@@ -7,6 +7,8 @@ namespace {
 
 // Of a tile, in one round. Many are never far apart, so their convoy is certain.
 constexpr double kFewestSharers = 1.3, kMostSharers = 48;
+// This many sharers of this many times the L2 may keep most of their hits, or lose them all.
+constexpr double kManySharers = 10, kGreatOverflow = 4;
 constexpr double kSparedMisses = 0.15;
 constexpr double kBusyMemory = 0.75;  // of its bandwidth, from where its latency soars
 
@@ -47,22 +49,25 @@ Convoys::Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, 
         distinct_bytes += tiles.insert(key(trip)).second ? bytes : 0;
     });
   }
-  if (distinct_bytes <= machine.size_bytes(machine.l2, keeps_copies ? 1 : machine.l2s())) return;
-  const double sharers = lone_bytes / distinct_bytes;
-  if (sharers > kFewestSharers && sharers < kMostSharers) lone_share_ = lone_bytes / all_bytes;
+  const double overflow =
+      distinct_bytes / machine.size_bytes(machine.l2, keeps_copies ? 1 : machine.l2s());
+  const double sharers = lone_bytes / std::max(distinct_bytes, 1.0);
+  if (overflow <= 1 || sharers < kFewestSharers || sharers > kMostSharers) return;
+  lone_share_ = lone_bytes / all_bytes;
+  are_decisive_ = sharers > kManySharers && overflow > kGreatOverflow;
 }
 
 bool Convoys::give_hits(const Window& stretch) const {
   return spared_share(stretch) > kSparedMisses;
 }
 
-bool Convoys::set_pace(const Window& window) {
+bool Convoys::forbid_skip(const Window& window) {
   const MemorySpec& memory = machine_.memory;
   const double most_lines = memory.channel_lines_per_cycle * memory.channels * machine_.partitions *
                             window.length.ticks / from_cycles(1);
-  // Once convoys begin to break up, the pace that would have outrun it is no longer seen.
-  outruns_memory_ |= !machine_.llc && window.requests(kL2) * lone_share_ > kBusyMemory * most_lines;
-  return outruns_memory_ && spared_share(window) > kSparedMisses * lone_share_;
+  // A pace that memory could not keep alone shows only until the convoys begin to break up.
+  are_decisive_ |= !machine_.llc && window.requests(kL2) * lone_share_ > kBusyMemory * most_lines;
+  return are_decisive_ && spared_share(window) > kSparedMisses * lone_share_;
 }
 
 }  // namespace numaloc::sim

@@ -1,7 +1,7 @@
 // Tells where the L2's hits rest on convoys, which a skip follows only roughly (tile_caches.hpp).
 //
-// That is so where the workgroups of a round share more tiles than the L2 holds. If the memory
-// could not keep up without those hits, they also set the time, and no skip is accurate enough.
+// That is so where the workgroups of a round share more tiles than the L2 holds. Where the time
+// or most of the hits depend on them, no skip is accurate enough until they have broken up.
 #pragma once
 
 #include "sim/sampling/access_sizes.hpp"
@@ -17,7 +17,7 @@ class Convoys {
   // Whether they spare the stretch many misses.
   bool give_hits(const Window& stretch) const;
   // Call for each steady window, in order.
-  bool set_pace(const Window& window);
+  bool forbid_skip(const Window& window);
 
  private:
   double spared_share(const Window& stretch) const {
@@ -27,7 +27,7 @@ class Convoys {
   const MachineSpec& machine_;
   // Of the L2's requests, those that miss with no convoy. It is 0 where convoys do not matter.
   double lone_share_ = 0;
-  bool outruns_memory_ = false;
+  bool are_decisive_ = false;
 };
 
 }  // namespace numaloc::sim

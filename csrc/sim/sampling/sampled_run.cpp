@@ -23,7 +23,7 @@ constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
 constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
-constexpr double kConvoyLines = 1e9;  // the most that are simulated for convoys' sake
+constexpr double kConvoyBytes = 250e9;  // a larger dispatch would take minutes to run whole
 constexpr double kNearlyWhole = 0.9;
 
 class SampledRun {
@@ -58,7 +58,7 @@ class SampledRun {
       if (!window->is_steady) continue;
       end_last_skip(&*window);
       const bool must_run =
-          convoys_ && convoys_->set_pace(*window) && windows_.simulated_lines() < kConvoyLines;
+          convoys_ && total_bytes_ < kConvoyBytes && convoys_->forbid_skip(*window);
       if (auto skip = must_run ? std::nullopt : plan(*window)) {
         goes_on = windows_.settle(take(std::move(*skip), std::move(*window)));
       } else {

@@ -48,7 +48,6 @@ class Windows {
   bool has_drifted() const { return has_drifted_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
-  double simulated_lines() const { return mark().bytes / (1 << machine_.line_shift); }
 
  private:
   // The least that a phase lasts. The steps are those of each slot.
