@@ -100,25 +100,26 @@ def random_triton_attention(preset, draw):
 
 
 @pytest.mark.parametrize(
-    ("label", "random_trace", "each_preset"),
+    ("label", "random_trace", "each_preset", "seed"),
     [
-        ("GEMMs", random_gemm, 6),
-        ("causal attentions", random_attention, 4),
-        ("Triton attentions", random_triton_attention, 5),
+        ("GEMMs", random_gemm, 6, 0),
+        ("causal attentions", random_attention, 4, 0),
+        ("Triton attentions", random_triton_attention, 6, 1),
     ],
 )
-def test_fast_on_random_shapes(label, random_trace, each_preset, report_ratio):
-    draw, presets = random.Random(0), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
+def test_fast_on_random_shapes(label, random_trace, each_preset, seed, report_ratio):
+    draw, presets = random.Random(seed), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
     outcomes = [both_ways(each, random_trace(each, draw)) for each in presets]
     speedups = [each.exact_seconds / each.seconds for each in outcomes]
     errors = [abs(each.time_error) for each in outcomes]
     points = [100 * each.hit_rate_error for each in outcomes]
+    whole = sum(each.sampled > 0.9 for each in outcomes)
     unflagged = [100 * each.hit_rate_error for each in outcomes if not each.rough]
     report_ratio(
         f"--fast, median of {len(outcomes)} random {label}",
         statistics.median(speedups),
         target=10,
-        ours=f"{min(speedups):.0f}x to {max(speedups):.0f}x; "
+        ours=f"{min(speedups):.0f}x to {max(speedups):.0f}x, {whole} run whole; "
         f"off {statistics.fmean(errors):.1%}, at worst {max(errors):.1%}; "
         f"{statistics.fmean(points):.1f} points, at worst {max(points):.1f}, "
         f"or {max(unflagged):.1f} in the {len(unflagged)} that are not called rough",

@@ -72,11 +72,14 @@ def test_prune_against_compiling_all(case, report_ratio, monkeypatch, tmp_path):
     compile_all(configs[:1], small)
     numaloc.prune(mm, machine, keep=1)(configs[:2], small, **keywords)
 
-    kept = []
-    ours = cpu_seconds(lambda: kept.extend(numaloc.prune(mm, machine)(configs, given, **keywords)))
-    assert len(kept) == 5
-    assert configs[0] not in kept
-    theirs = cpu_seconds(lambda: compile_all(configs, given))
+    def prune():
+        kept = numaloc.prune(mm, machine)(configs, given, **keywords)
+        assert len(kept) == 5
+        assert configs[0] not in kept
+
+    # A shared machine's speed drifts, so the short job is timed on both sides of the long one.
+    before, theirs = cpu_seconds(prune), cpu_seconds(lambda: compile_all(configs, given))
+    ours = (before + cpu_seconds(prune)) / 2
     report_ratio(
         f"prune, {case}",
         ours / theirs,

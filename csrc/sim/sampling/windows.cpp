@@ -13,7 +13,8 @@ constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
 constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 // Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
-constexpr double kSharedHits = 0.4, kFragileLoop = 2.4;
+// Without sectors, half of the requests hit with no sharing if lines are read in halves.
+constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
@@ -119,7 +120,8 @@ bool Windows::is_fragile(const Window& window) const {
   const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
   const double fetched_bytes =
       window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
-  return window.hit_rate(kL2) > kSharedHits &&
+  const bool has_sectors = machine_.sector_shift < machine_.line_shift;
+  return window.hit_rate(kL2) > (has_sectors ? kSharedHits : kSharedHitsWithoutSectors) &&
          fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
 }
 

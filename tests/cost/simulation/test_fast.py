@@ -59,23 +59,32 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
 
 
 @pytest.mark.parametrize(
-    ("gemm", "most_sampled", "error"),
+    "gemm",
     [
-        ({"m": 12288, "n": 3072, "k": 6144, "tile_n": 256, "waves": 8}, 0.5, 0.04),
-        # Under half of its requests hit to begin with.
-        ({"m": 1024, "n": 14336, "k": 4096, "tile_n": 128, "waves": 4}, 0.6, 0.015),
+        {"m": 12288, "n": 3072, "k": 6144, "tile_n": 256, "waves": 8},
+        # Little more than half of its requests ever hit.
+        {"m": 3072, "n": 6656, "k": 4096, "tile_n": 128, "waves": 4},
     ],
 )
-def test_it_waits_for_sharers_that_contention_drives_apart(gemm, most_sampled, error):
+def test_it_waits_for_sharers_that_contention_drives_apart(gemm):
     quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
     quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
     chip = numaloc.load_machine("h100").with_fields(quarter)
     trace = numaloc.workload("gemm", tile_m=128, stages=3, target="sm_90", **gemm)
     exact, fast = both_ways(trace, chip)
-    assert fast.sampled < most_sampled
+    assert fast.sampled < 0.5
     assert fast.rough
-    assert fast.cycles == pytest.approx(exact.cycles, rel=error)
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
+def test_second_halves_of_lines_are_not_taken_for_sharing_that_may_drift():
+    trace = numaloc.workload("moe", routing="disjoint", batch=4, experts=32, n=2048)
+    chip = numaloc.load_machine("mi300x").with_fields({"cus_per_die": 8, "l2.size_bytes": "1 MB"})
+    fast = numaloc.simulate(trace, chip, ideal=False, fast=True).total
+    assert fast.levels["l2"].hit_rate == pytest.approx(0.5, abs=0.03)
+    assert fast.sampled < 0.3
+    assert not fast.rough
 
 
 @pytest.mark.parametrize(("heads", "terabytes", "convoys_last"), [(4, 0.1, True), (8, 0.2, False)])
