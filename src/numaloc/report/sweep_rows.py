@@ -27,7 +27,9 @@ class Metrics(Record):
     l1_hit_rate: float | None
     l2_hit_rate: float | None
     llc_hit_rate: float | None
-    sampled: float | None = None  # None only for a point that a checkpoint saved without it
+    # These are None only for a point that a checkpoint saved without them.
+    sampled: float | None = None
+    rough: bool | None = None
 
     @classmethod
     def of(cls, run: Simulation) -> "Metrics":
@@ -45,6 +47,7 @@ class Metrics(Record):
             l2_hit_rate=rates.get("l2"),
             llc_hit_rate=rates.get("llc"),
             sampled=run.sampled,
+            rough=run.rough,
         )
 
 

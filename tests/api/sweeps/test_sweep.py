@@ -214,6 +214,15 @@ def test_a_fast_sweep_says_what_share_it_simulated():
     assert (short, long < 0.5) == (1, True)
 
 
+def test_a_fast_sweep_says_which_points_are_rough():
+    chip = numaloc.load_machine("mi355x").with_fields({"cus_per_die": 4, "l2.size_bytes": "1 MB"})
+    # With 64 heads, no two workgroups on a die share one.
+    shapes = {"seq_len": [8192], "heads": [8, 64], "causal": [True]}
+    found = numaloc.sweep("workload:prefill", [chip], parameters=shapes, fast=True, ideal=False)
+    assert found.table("points")["rough"].tolist() == [True, False]
+    assert str(found).count("rough") == 1
+
+
 def test_a_table_of_the_machine_can_be_switched_off(own):
     rows = json.loads(run(own, "--field", "llc=false,True", "--json").stdout)["rows"]
     found = [(row["fields"]["llc"], row["metrics"]["llc_hit_rate"] is not None) for row in rows]
@@ -236,7 +245,7 @@ def test_a_version_1_checkpoint_stays_readable(tmp_path):
     assert key == "0123456789abcdef0123456789abcdef"
     assert (saved.metrics.cycles, saved.metrics.slowdown) == (1500, 1.5)
     assert (saved.metrics.llc_hit_rate, saved.warnings) == (None, ("A warning.",))
-    assert saved.metrics.sampled is None
+    assert saved.metrics.sampled is saved.metrics.rough is None
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,7 @@ def _points(rows: Sequence[SweepRow], swept: Settings) -> Iterator[Block]:
         Column("memory", values("memory_bytes"), size),
         Column("remote", values("remote_bytes"), size),
         Column("sampled", [None if each == 1 else each for each in values("sampled")], percent),
+        Column("--fast", ["rough" if each else None for each in values("rough")]),
         Column("error", [marks.get(row.error or "", "") if marks else None for row in rows]),
     ]
     yield Table(columns, "more point", _TERMINAL_ROWS, _PAGE_ROWS)
