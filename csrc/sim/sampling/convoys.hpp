@@ -11,8 +11,8 @@ namespace numaloc::sim {
 
 class Convoys {
  public:
-  Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, size_t slots, bool unified,
-          AccessSizes& sizes);
+  Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch, Dispatcher& dispatcher,
+          bool unified, AccessSizes& sizes);
 
   // Whether they spare the stretch many misses.
   bool give_hits(const Window& stretch) const;

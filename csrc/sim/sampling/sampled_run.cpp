@@ -26,6 +26,16 @@ constexpr double kWarmingCost = 0.25;                     // of a byte, against 
 constexpr double kConvoyBytes = 250e9;  // a larger dispatch would take minutes to run whole
 constexpr double kNearlyWhole = 0.9;
 
+// The mean share of a skip for which the slots that it empties are empty.
+double emptied_share(const Skip& skip) {
+  double ticks = 0, slots = 0;
+  for (const std::vector<Stride>& strides : skip.strides) {
+    if (strides.empty() || strides.back().end() >= skip.ticks) continue;
+    ticks += skip.ticks - strides.back().end(), ++slots;
+  }
+  return ticks / slots / skip.ticks;
+}
+
 class SampledRun {
  public:
   SampledRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
@@ -44,7 +54,7 @@ class SampledRun {
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
         windows_(machine, dispatcher, memory, run, times_),
         extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {
-    if (tiles_) convoys_.emplace(machine, dispatch, times_.slots().size(), options.unified, sizes_);
+    if (tiles_) convoys_.emplace(machine, dispatch, dispatcher, options.unified, sizes_);
   }
 
   Time run(Time start) {
@@ -141,9 +151,8 @@ class SampledRun {
     run_.restart(restarts, skip.residents);
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
     memory_.clock().pass(skip.ticks / from_cycles(1));
-    // With fewer workgroups on a compute unit, each is faster than it was for most of the skip.
-    is_next_window_alike_ = !window.has_drifted && !skip.enters_last_round &&
-                            Windows::keeps(live_before, restarts.size());
+    is_next_window_alike_ = !window.has_drifted && !skip.enters_last_round;
+    next_weight_ = Windows::keeps(live_before, restarts.size()) ? 0.5 : emptied_share(skip);
     last_window_ = std::move(window);
     slots_after_skip_ = restarts.size();
     ++skips_;
@@ -184,12 +193,14 @@ class SampledRun {
   }
 
   // The skip went as the window before it did. The truth is nearer the mean of that and the next
-  // steady one, if the next one still has the same workgroups at work.
+  // steady one, if the next one still has the same workgroups at work. If slots fell empty, the
+  // next one is faster, and stands only for the time in which they were.
   void end_last_skip(const Window* next) {
     const double ticks = std::exchange(last_skip_ticks_, 0);
     if (ticks == 0) return;
-    for (const Window* each : {&std::as_const(last_window_), next ? next : &last_window_}) {
-      extrapolation_.add_window(each->before, each->after, ticks / 2 / each->length.ticks);
+    for (const auto& [each, weight] : {std::pair(&std::as_const(last_window_), 1 - next_weight_),
+                                       std::pair(next ? next : &last_window_, next_weight_)}) {
+      extrapolation_.add_window(each->before, each->after, ticks * weight / each->length.ticks);
     }
     double assumed = 0, now = 0;
     for (const auto& [kind, spent] : std::exchange(spent_, {})) {
@@ -197,7 +208,7 @@ class SampledRun {
       if (spent.each > 0) now += spent.ticks * spent.each_by(times_.mean(kind)) / spent.each;
     }
     if (!next || assumed <= 0) return;
-    skipped_ticks_ += ticks * (now / assumed - 1) / 2;
+    skipped_ticks_ += ticks * (now / assumed - 1) * next_weight_;
     // The tile caches follow the hit rates through a skip.
     const double change = std::max(std::abs(now / assumed - 1), tiles_ ? 0 : change_in_hits(*next));
     if (change < kAgreement) growth_ = std::min(2 * growth_, kLongestSkip);
@@ -245,7 +256,7 @@ class SampledRun {
   double growth_ = 1;
   Window last_window_;  // before the last skip
   size_t slots_after_skip_ = 0;
-  double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0;
+  double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0, next_weight_ = 0;
   uint32_t skips_ = 0;
   bool is_next_window_alike_ = true;
   std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip

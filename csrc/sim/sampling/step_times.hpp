@@ -49,6 +49,7 @@ class StepTimes {
   void place(uint32_t slot, const Step& step, Time now);
 
   const std::vector<Slot>& slots() const { return slots_; }
+  bool follows_tiles() const { return tiles_; }
   size_t live_slots() const { return live_slots_; }
   // Since the window began.
   double steps_per_slot() const {

@@ -98,7 +98,8 @@ std::optional<Window> Windows::next(Kinds kinds) {
   if (!is_steady) longer_ = 1;
   takes_whole_rounds_ = is_erratic && rounds_ > kManyRounds && round_steps_ < kLongRound &&
                         !is_last_round() && (is_round || is_steady);
-  if (is_steady && is_erratic && !has_drifted_ && is_fragile(*window)) return drift(*window, kinds);
+  if (is_steady && is_erratic && !has_drifted_ && !times_.follows_tiles() && is_fragile(*window))
+    return drift(*window, kinds);
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
   return window;
 }
