@@ -8,6 +8,7 @@ from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.noise import Setting
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
+from numaloc.cost.simulation.results import rough_warnings
 from numaloc.errors import InputError
 from numaloc.machines import Machine, MachineSpec
 from numaloc.policies import plan_file
@@ -96,6 +97,7 @@ def advise(
         for each in trace.dispatches
         if grid_size(each) > MAX_REMAPPED_WORKGROUPS
     ]
+    warnings += rough_warnings((found.total.baseline, found.total.remap, found.total.full))
     notes = list(assumptions(trace, model, options))
     if first is not None and any(first < each.workgroups for each in trace.dispatches):
         notes.append("Each order starts with other workgroups, so the runs differ in their work.")

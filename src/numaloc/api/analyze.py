@@ -12,6 +12,7 @@ from numaloc.cost.explanation import explain
 from numaloc.cost.occupancy import measure_occupancy
 from numaloc.cost.results import DispatchAnalysis
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
+from numaloc.cost.simulation.results import rough_warnings
 from numaloc.cost.step.live_bytes import held_at_once
 from numaloc.cost.verdict import inference_notes, store_warnings, verdict
 from numaloc.errors import InputError
@@ -127,6 +128,7 @@ def analyze(
     finished = tuple(replace(each, verdict=verdict(each, model)) for each in dispatches)
     uses = ((x.start, x.end, x.touched_bytes) for each in dispatches for x in each.operands)
     warnings = (*trace.warnings, *policies.warnings, *store_warnings(finished))
+    warnings += rough_warnings(each.simulation for each in finished)
     capacity = fit(held_at_once(joint_working_set(uses), trace), model)
     return Analysis(
         model.name, warnings, notes, capacity, finished, trace, model, policies, rule, options

@@ -10,6 +10,7 @@ from typing import Any
 from numaloc.api.inputs import Source, optional_machine, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.simulation.options import assumptions
+from numaloc.cost.simulation.results import rough_warnings
 from numaloc.cost.step.folding import FoldedSimulator
 from numaloc.cost.step.live_bytes import Growth
 from numaloc.cost.step.results import Checkpointing, StepCost, Timeline, checkpointing
@@ -119,7 +120,7 @@ def _result(
         )
     return ModelResult(
         machine=machine.name,
-        warnings=warnings,
+        warnings=warnings + rough_warnings(timeline.runs, "with --exact"),
         assumptions=tuple(notes),
         step=None,
         tokens_per_second=None,

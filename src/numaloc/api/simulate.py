@@ -7,7 +7,7 @@ from numaloc.api.inputs import Source, trace_and_machine
 from numaloc.api.result import Result
 from numaloc.cost.results import DispatchSimulation
 from numaloc.cost.simulation.options import SimulationOptions, assumptions
-from numaloc.cost.simulation.results import Simulation, total
+from numaloc.cost.simulation.results import Simulation, rough_warnings, total
 from numaloc.cost.simulation.run import simulate_trace
 from numaloc.cost.verdict import inference_notes
 from numaloc.machines import Machine, MachineSpec
@@ -81,7 +81,7 @@ def simulate(
         for each, simulation in zip(trace.dispatches, simulations, strict=True)
     )
     notes = assumptions(trace, model, options) + inference_notes(trace)
-    warnings = trace.warnings + policies.warnings
+    warnings = trace.warnings + policies.warnings + rough_warnings(simulations)
     return SimulationResult(
         model.name, warnings, notes, dispatches, total(simulations), trace, model
     )

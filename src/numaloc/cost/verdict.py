@@ -19,10 +19,6 @@ _MAJOR_SHARE = 0.8
 _NOTABLE_SHARE = 0.1
 _MAX_NAMED = 3
 _NOTABLE_REFETCH = 1.5
-_ROUGH = (
-    " Workgroups that share data are out of step here, which --fast follows only roughly: run "
-    "without it before you act on the hit rates or on a small gain."
-)
 
 
 def verdict(dispatch: DispatchAnalysis, machine: Machine) -> tuple[str, ...]:
@@ -87,10 +83,6 @@ def inference_notes(trace: Trace) -> tuple[str, ...]:
 
 
 def describe_cost(simulation: Simulation, machine: Machine) -> str:
-    return _cost(simulation, machine) + _ROUGH * simulation.rough
-
-
-def _cost(simulation: Simulation, machine: Machine) -> str:
     crossing = f"{format_bytes(simulation.remote_bytes)} cross between partitions"
     if not simulation.remote_bytes:
         crossing = "Nothing crosses between partitions"

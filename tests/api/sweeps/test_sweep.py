@@ -220,7 +220,7 @@ def test_a_fast_sweep_says_which_points_are_rough():
     shapes = {"seq_len": [8192], "heads": [8, 64], "causal": [True]}
     found = numaloc.sweep("workload:prefill", [chip], parameters=shapes, fast=True, ideal=False)
     assert found.table("points")["rough"].tolist() == [True, False]
-    assert str(found).count("rough") == 1
+    assert str(found).split().count("rough") == 1
 
 
 def test_a_table_of_the_machine_can_be_switched_off(own):

@@ -1,5 +1,8 @@
 """`fast` against the exact run, on chips that are cut down so that both are quick."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -99,15 +102,29 @@ def test_it_does_not_skip_while_convoys_set_the_time(heads, terabytes, convoys_l
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
 
 
-@pytest.mark.parametrize("command", [numaloc.simulate, numaloc.analyze])
-@pytest.mark.parametrize(("tokens", "heads", "is_rough"), [(8192, 8, True), (12288, 4, False)])
-def test_it_says_when_it_skipped_convoys(command, tokens, heads, is_rough):
+@pytest.mark.parametrize(
+    "command",
+    [
+        partial(numaloc.simulate, fast=True),
+        partial(numaloc.analyze, fast=True),
+        partial(numaloc.advise, fast=True),
+        numaloc.model,
+    ],
+)
+@pytest.mark.parametrize(("tokens", "heads", "is_rough"), [(8192, 8, True), (2048, 64, False)])
+def test_it_warns_when_it_skipped_convoys(command, tokens, heads, is_rough):
+    # With 64 heads, no two workgroups on a die share one.
     trace = numaloc.workload("prefill", seq_len=tokens, heads=heads, causal=True)
-    result = command(trace, CHIP, ideal=False, fast=True)
-    simulation = result.to_dict()["dispatches"][0]["simulation"]
-    assert simulation["sampled"] < 0.5
-    assert simulation["rough"] is is_rough
-    assert ("only roughly" in " ".join(str(result).split())) is is_rough
+    result = command(trace, CHIP)
+    assert ('"rough": true' in json.dumps(result.to_dict())) is is_rough
+    assert any("only roughly" in each for each in result.warnings) is is_rough
+
+
+def test_a_tail_that_empties_slowly_does_count_for_its_skips():
+    trace = numaloc.workload("paged-decode", batch=16, seq_len=8192, page_size=64, ragged=True)
+    exact, fast = both_ways(trace, CHIP)
+    assert fast.sampled < 0.4
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.015)
 
 
 def test_the_pace_of_a_tail_does_not_count_for_the_skip_before_it():

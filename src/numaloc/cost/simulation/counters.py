@@ -28,6 +28,7 @@ def to_simulation(
     timed: bool,
     ideal_cycles: int | None,
     unified_cycles: int | None,
+    rough: bool,
 ) -> Simulation:
     rows = counters.rows.sum(axis=1)  # of loads and of stores
     summed = rows.sum(axis=0).tolist()
@@ -54,7 +55,7 @@ def to_simulation(
         clock_hz=counters.speed * machine.clock_hz if timed else None,
         busy_cycles={unit: round(cycles) for unit, cycles in busy.items()} if timed else {},
         sampled=counters.sampled,
-        rough=counters.is_rough,
+        rough=rough,
         **_traffic(summed, machine),
     )
 

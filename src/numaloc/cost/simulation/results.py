@@ -102,6 +102,17 @@ class Simulation(Record):
             object.__setattr__(self, name, self.cycles / best if self.cycles and best else None)
 
 
+def rough_warnings(
+    runs: Iterable[Simulation | None], remedy: str = "without --fast"
+) -> tuple[str, ...]:
+    if not any(run and run.rough for run in runs):
+        return ()
+    return (
+        "workgroups that share data are out of step, which skips follow only roughly; "
+        f"run {remedy} before you act on a hit rate or a small gain",
+    )
+
+
 def total(simulations: Iterable[Simulation]) -> Simulation:
     """The sum over dispatches. Operands of one name are added together."""
     # Repeats share one object, which is added once.

@@ -137,6 +137,7 @@ def simulate_runs(
                     timed=not run.options.counts_only,
                     ideal_cycles=ran["ideal"].cycles if "ideal" in ran else None,
                     unified_cycles=ran["unified"].cycles if "unified" in ran else None,
+                    rough=any(each.is_rough for each in ran.values()),
                 )
             )
         return tuple(found)
