@@ -1,4 +1,4 @@
-"""Launches of the Triton kernels, to be run inside a capture or on a GPU."""
+"""Launches of the Triton kernels, to be run inside a capture."""
 
 from collections.abc import Sequence
 
@@ -113,15 +113,6 @@ def causal(
         *(heads // kv_heads, head_dim, fastest == "heads", tile_m, tile_n),
         num_warps=warps,
         num_stages=stages,
-    )
-
-
-def move(dtype: str, operation: str, mib: int, passes: int, block: int, warps: int) -> None:
-    elements = (mib << 20) // _DTYPES[dtype].itemsize
-    triton_kernels.move[(elements // block * passes,)](
-        *(_empty(dtype, elements), _empty(dtype, elements), elements // block),
-        *(operation != "write", operation != "read", block),
-        num_warps=warps,
     )
 
 

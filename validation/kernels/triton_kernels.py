@@ -154,14 +154,3 @@ def causal_attention(
         values = tl.load(v + slot[:, None] + dims[None, :])
         total = tl.dot(weights.to(values.dtype), values, total * decay[:, None])
     tl.store(out + own, total / sums[:, None])
-
-
-@triton.jit
-def move(source, target, blocks, READS: tl.constexpr, WRITES: tl.constexpr, BLOCK: tl.constexpr):
-    """Reads, writes or copies one block. A grid of more than `blocks` goes over them again."""
-    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
-    values = tl.load(source + at) if READS else at.to(tl.float32)
-    if WRITES:
-        tl.store(target + at, values)
-    else:
-        tl.store(target + tl.program_id(0), tl.sum(values))
