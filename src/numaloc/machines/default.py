@@ -1,5 +1,6 @@
 """The machine for a trace: the one that was asked for, or else the preset of the trace's target."""
 
+import re
 from collections import Counter
 
 from numaloc.errors import InputError
@@ -28,15 +29,25 @@ def machine_for(trace: Trace, asked: Machine | None) -> tuple[Machine, tuple[str
     return machine, tuple(_mismatch(trace, target, machine) for target in foreign)
 
 
-def machine_like(target: str, cus: int) -> Machine:
-    """For a device: the preset of its architecture that is nearest in size, with its CUs."""
-    if target in PRESET_OF_TARGET and (usual := load_machine(PRESET_OF_TARGET[target])).cus == cus:
-        return usual
+def machine_like(target: str, cus: int, product: str = "", memory_bytes: int = 0) -> Machine:
+    """For a device: the preset of its architecture that is most like it, with its CUs.
+
+    Chips with as many CUs can differ in their memory or power, as H100 and H200 do.
+    """
     alike = [each for each in map(load_machine, preset_names()) if each.target == target]
     if not alike:
         raise InputError(f"no preset has the architecture {printable(target)}; give a machine")
-    name = PRESET_OF_TARGET.get(target)
-    nearest = min(alike, key=lambda each: (abs(each.cus - cus), each.name != name))
+    words = re.findall("[a-z0-9]+", product.lower())
+
+    def distance(preset: Machine) -> tuple[float, ...]:
+        return (
+            abs(preset.cus - cus),
+            preset.name.partition("-")[0] not in words,
+            abs(preset.memory.size_bytes - memory_bytes) if memory_bytes else 0,
+            preset.name != PRESET_OF_TARGET.get(target),
+        )
+
+    nearest = min(alike, key=distance)
     if nearest.cus == cus:
         return nearest
     return nearest.with_fields({"cus_per_die": max(cus // nearest.dies, 1)})

@@ -58,7 +58,7 @@ def test_inside_the_autotuner_of_a_capture_it_takes_the_devices_machine(monkeypa
     with numaloc.capture(target="gfx950") as recording:
         for _ in range(2):
             kernel[by_block(N)](*vectors(N).values())
-    assert asked == [("gfx950", 256)]
+    assert asked == [("gfx950", 256, "AMD Instinct MI355X", 288 << 30)]
     assert len(recording.trace.dispatches) == 2
     assert any("STRIDE=1," in each for each in recording.trace.warnings)
 
@@ -115,6 +115,27 @@ def test_a_device_gets_the_nearest_preset_and_its_own_cus():
     assert machine_like("sm_90", 114).cus == 114
     with pytest.raises(numaloc.InputError, match="no preset has the architecture sm_89"):
         machine_like("sm_89", 128)
+
+
+@pytest.mark.parametrize(
+    ("target", "cus", "product", "gibibytes", "preset"),
+    [
+        ("sm_90", 132, "NVIDIA H100 80GB HBM3", 79.2, "h100"),
+        ("sm_90", 132, "NVIDIA H800", 79.2, "h100"),
+        ("sm_90", 132, "NVIDIA H200", 139.8, "h200"),
+        ("sm_90", 132, "NVIDIA GH200 480GB", 94.5, "gh200"),
+        ("sm_90", 132, "NVIDIA GH200 144G HBM3e", 142.5, "gh200"),
+        ("sm_80", 108, "NVIDIA A100-SXM4-40GB", 39.5, "a100"),
+        ("sm_80", 108, "NVIDIA A100-SXM4-80GB", 79.3, "a100-80gb"),
+        ("gfx942", 304, "AMD Instinct MI325X", 256, "mi325x"),
+        ("gfx942", 304, "AMD Radeon Graphics", 256, "mi325x"),
+        ("gfx942", 38, "AMD Instinct MI300X", 24, "mi300x-cpx"),
+        ("gfx950", 256, "AMD Instinct MI350X", 288, "mi350x"),
+        ("gfx950", 256, "AMD Radeon Graphics", 288, "mi355x"),
+    ],
+)
+def test_chips_with_as_many_cus_are_told_apart(target, cus, product, gibibytes, preset):
+    assert machine_like(target, cus, product, int(gibibytes * 2**30)).name == preset
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950", "sm_80", "sm_90"])

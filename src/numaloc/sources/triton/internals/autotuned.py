@@ -174,13 +174,13 @@ def compiling_for(target: Target) -> Iterator[None]:
         yield
 
 
-def present_device() -> tuple[str, int]:
-    """The architecture and the compute units of the GPU that Triton would launch on."""
+def present_device() -> tuple[str, int, str, int]:
+    """The architecture, CUs, product and memory bytes of the GPU that Triton would launch on."""
     try:
         active = driver.active
     except RuntimeError as error:
         raise InputError("there is no GPU to take the machine from; give machine=") from error
     target = active.get_current_target()
-    properties = active.utils.get_device_properties(active.get_current_device())
+    device = active.get_device_interface().get_device_properties(active.get_current_device())
     name = target.arch if target.backend == "hip" else f"sm_{target.arch}"
-    return name, properties["multiprocessor_count"]
+    return name, device.multi_processor_count, device.name, device.total_memory
