@@ -255,7 +255,7 @@ void register_sim(py::module_ module) {
       "simulate",
       [](py::object machine, const Placement& placement, const py::tuple& dispatches,
          Progress& progress, bool timed, bool ideal_links, bool page_tables_with_data, bool unified,
-         bool fast, uint32_t seed, Observer* observer) {
+         bool fast, bool waits_for_drift, uint32_t seed, Observer* observer) {
         const MachineSpec spec = read_machine({machine});
         std::vector<ScheduledDispatch> native;
         for (const py::handle dispatch : dispatches) {
@@ -266,12 +266,14 @@ void register_sim(py::module_ module) {
           }
           native.push_back(read_dispatch({py::reinterpret_borrow<py::object>(dispatch)}));
         }
-        const RunOptions options = {timed, ideal_links, page_tables_with_data, unified, fast,
-                                    seed,  observer};
+        const RunOptions options = {timed,   ideal_links, page_tables_with_data,
+                                    unified, fast,        waits_for_drift,
+                                    seed,    observer};
         return without_gil([&] { return simulate(spec, placement, native, options, progress); });
       },
       "machine"_a, "placement"_a, "dispatches"_a, "progress"_a, py::kw_only(), "timed"_a,
-      "ideal_links"_a, "page_tables_with_data"_a, "unified"_a, "fast"_a, "seed"_a, "observer"_a);
+      "ideal_links"_a, "page_tables_with_data"_a, "unified"_a, "fast"_a, "waits_for_drift"_a,
+      "seed"_a, "observer"_a);
   module.def("limit_vector_width", [](int widest) {
     vector_width = std::min(static_cast<VectorWidth>(widest), host_vector_width());
   });

@@ -30,9 +30,10 @@ struct ScheduledDispatch {
 
 struct RunOptions {
   bool timed, ideal_links, page_tables_with_data;
-  bool unified;   // all dies share one L2
-  bool fast;      // steady stretches are skipped
-  uint32_t seed;  // of the jitter
+  bool unified;          // all dies share one L2
+  bool fast;             // steady stretches are skipped
+  bool waits_for_drift;  // before it skips
+  uint32_t seed;         // of the jitter
   Observer* observer = nullptr;
 };
 

@@ -52,7 +52,7 @@ class SampledRun {
                    ? std::make_unique<TileCaches>(machine, dispatch, options.unified, sizes_)
                    : nullptr),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
-        windows_(machine, dispatcher, memory, run, times_),
+        windows_(machine, dispatcher, memory, run, times_, options.waits_for_drift),
         extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {
     if (tiles_) convoys_.emplace(machine, dispatch, dispatcher, options.unified, sizes_);
   }
@@ -98,7 +98,7 @@ class SampledRun {
   bool is_rough() const {
     if (memory_.counters().sampled > kNearlyWhole) return false;
     const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
-    return windows_.has_drifted() || (convoys_ && convoys_->give_hits(whole));
+    return windows_.has_seen_fragile_sharing() || (convoys_ && convoys_->give_hits(whole));
   }
 
   // Now and then, a window must see the kinds of step that took most of the last skip.

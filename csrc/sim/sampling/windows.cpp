@@ -29,14 +29,15 @@ double Window::count(Level level, uint64_t LevelCounters::* field) const {
 }
 
 Windows::Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
-                 TimedRun& run, StepTimes& times)
+                 TimedRun& run, StepTimes& times, bool waits_for_drift)
     : machine_(machine),
       dispatcher_(dispatcher),
       clock_(memory.clock()),
       rows_(memory.counters().rows),
       run_(run),
       times_(times),
-      rounds_(static_cast<double>(dispatcher.unstarted()) / times.slots().size()) {}
+      rounds_(static_cast<double>(dispatcher.unstarted()) / times.slots().size()),
+      waits_for_drift_(waits_for_drift) {}
 
 Mark Windows::mark() const {
   Mark now = {static_cast<double>(run_.now())};
@@ -98,8 +99,10 @@ std::optional<Window> Windows::next(Kinds kinds) {
   if (!is_steady) longer_ = 1;
   takes_whole_rounds_ = is_erratic && rounds_ > kManyRounds && round_steps_ < kLongRound &&
                         !is_last_round() && (is_round || is_steady);
-  if (is_steady && is_erratic && !has_drifted_ && !times_.follows_tiles() && is_fragile(*window))
-    return drift(*window, kinds);
+  if (is_steady && is_erratic && !has_seen_fragile_sharing_ && !times_.follows_tiles()) {
+    has_seen_fragile_sharing_ = is_fragile(*window);
+    if (has_seen_fragile_sharing_ && waits_for_drift_) return drift(*window, kinds);
+  }
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
   return window;
 }
@@ -129,7 +132,6 @@ bool Windows::is_fragile(const Window& window) const {
 // Simulates whole rounds until the L2's hits stop falling, and returns the last of them. The fall
 // can pause, so each window is compared with the one before last.
 std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
-  has_drifted_ = true;
   const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
   const double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
   double last = INFINITY, before_last = INFINITY;

@@ -33,7 +33,7 @@ class Windows {
   using Kinds = std::span<const std::pair<uint64_t, double>>;  // of step, with their times
 
   Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
-          TimedRun& run, StepTimes& times);
+          TimedRun& run, StepTimes& times, bool waits_for_drift);
 
   // Call at the start, and after each skip with the time at which every slot is at work again.
   // Returns false once the dispatch has ended.
@@ -45,7 +45,7 @@ class Windows {
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
-  bool has_drifted() const { return has_drifted_; }
+  bool has_seen_fragile_sharing() const { return has_seen_fragile_sharing_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
 
@@ -72,10 +72,11 @@ class Windows {
   TimedRun& run_;
   StepTimes& times_;
   const double rounds_;
+  const bool waits_for_drift_;
   Mark settling_;
   Time restarted_by_ = 0;
   double longer_ = 1, round_steps_ = 0;
-  bool takes_whole_rounds_ = false, has_drifted_ = false;
+  bool takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false;
 };
 
 }  // namespace numaloc::sim

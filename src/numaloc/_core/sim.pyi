@@ -30,6 +30,7 @@ def simulate(
     page_tables_with_data: bool,
     unified: bool,
     fast: bool,
+    waits_for_drift: bool,
     seed: int,
     observer: Observer | None,
 ) -> list[Counters]:

@@ -93,6 +93,24 @@ def test_close_calls_run_whole_and_the_rest_are_sampled(monkeypatch):
     assert ranked(run, machine=machine)[0].sampled < 1
 
 
+def test_only_the_close_calls_of_a_long_launch_wait_for_drift(monkeypatch):
+    quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
+    quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
+    machine = numaloc.load_machine("h100").with_fields(quarter)
+    run = multiplying(tiles((128, 128, 64, 4, 3), (64, 64, 64, 4, 3)), 6144, 6656, 4096)
+    whole = {each.position: each for each in ranked(run, machine=machine, exact=True)}
+    monkeypatch.setattr(timing, "_CONFIRMED_RECORDS", 0)
+    tuning = numaloc.tune(run, machine=machine)
+    best, far = tuning.launches[0].configs
+    assert best.seconds == pytest.approx(whole[best.position].seconds, rel=0.04)
+    assert best.l2_hit_rate == pytest.approx(whole[best.position].l2_hit_rate, abs=0.03)
+    assert far.sampled < best.sampled / 2
+    assert far.seconds == pytest.approx(whole[far.position].seconds, rel=0.1)
+    assert far.rough
+    assert not whole[far.position].rough
+    assert f"Rough: #{best.position}, #{far.position}." in str(tuning)
+
+
 def test_reasons_name_idle_cus_and_the_lds():
     configs = tiles((256, 256, 64, 8, 3), (128, 128, 32, 4, 2), (32, 32, 32, 2, 2))
     small, large, unfit = ranked(multiplying(configs, 512, 512, 512))

@@ -7,12 +7,12 @@ from functools import partial
 from numaloc.advice.configs.failures import Failures
 from numaloc.advice.configs.reasons import Contender, why_slower
 from numaloc.advice.configs.results import RankedConfig, RankedLaunch
-from numaloc.advice.configs.timing import Part, Timing, needs_confirming, time_part, trace_part
+from numaloc.advice.configs.timing import Care, time_part, trace_part
 from numaloc.errors import InputError
 from numaloc.machines import Machine
 from numaloc.sources.targets import Target
 from numaloc.sources.torch.device import Device
-from numaloc.sources.triton.candidates import compiled_candidate, rehearsing
+from numaloc.sources.triton.candidates import Candidate, compiled_candidate, rehearsing
 from numaloc.sources.triton.flow import DOTS
 from numaloc.sources.triton.internals.autotuned import AutotunedLaunch, Variant
 from numaloc.sources.triton.tuning import as_source, plain, settings_of
@@ -20,8 +20,10 @@ from numaloc.support.progress import observer, run_all, thread_count
 from numaloc.support.side_by_side import run_side_by_side
 from numaloc.trace.model import Selection
 
-# Traces are held only for this many configurations a thread, and for the close calls.
+# Traces are held only for this many configurations a thread, or for the close calls.
 _BATCH = 4
+# Within this factor of the fastest, a skip's error could decide who wins.
+_CLOSE_CALL = 1.1
 
 
 class Ranker:
@@ -35,7 +37,8 @@ class Ranker:
         exact: bool = False,
         threads: int | None = None,
     ) -> None:
-        self._machine, self._target, self._exact = machine, target, exact
+        self._machine, self._target = machine, target
+        self._first_care = Care.EXACT if exact else Care.FIRST_LOOK
         self._wanted, self._threads = wanted, thread_count(threads)
         self.launches: list[RankedLaunch] = []
 
@@ -48,19 +51,20 @@ class Ranker:
             return list(allowed)
         failures, batch = Failures(), _BATCH * self._threads
         timed: dict[int, Contender] = {}
-        close: dict[int, Part] = {}
+        candidates: dict[int, Candidate] = {}
         with rehearsing(self._target) as device:
             for done in range(0, len(allowed), batch):
                 with _showing(f"tuning {launch.kernel}", done, len(allowed)):
-                    positions = allowed[done : done + batch]
-                    judged, parts = self._judge(launch, positions, device, failures)
-                timed |= judged
-                close = _close_calls(close | parts, timed)
-        for at, timing in zip(close, self._time(close, True, "confirming"), strict=True):
-            timed[at] = timed[at]._replace(timing=timing)
+                    compiled = self._compile(launch, allowed[done : done + batch], device, failures)
+                    timed |= self._time(compiled, self._first_care, "simulating", failures)
+                candidates |= compiled
+            # If the fastest turns out slower, others become close calls.
+            while close := {at: candidates[at] for at in _close_calls(timed)}:
+                timed = {at: each for at, each in timed.items() if at not in close}
+                timed |= self._time(close, Care.CLOSE_CALL, "confirming", failures)
         if failures.unjudged:
             warn(failures.describe(launch))
-        timed = dict(sorted(timed.items(), key=lambda each: each[1].timing.seconds))
+        timed = dict(sorted(timed.items(), key=lambda each: (each[1].timing.seconds, each[0])))
         self.launches.append(self._record(launch, timed, failures))
         if failures.unusable and not (timed or failures.unjudged):
             first = min(failures.unusable)
@@ -70,37 +74,38 @@ class Ranker:
             )
         return [*timed, *sorted(failures.unjudged)]
 
-    def _judge(
+    def _compile(
         self, launch: AutotunedLaunch, positions: Sequence[int], device: Device, failures: Failures
-    ) -> tuple[dict[int, Contender], dict[int, Part]]:
-        """Tracing touches the script's tensors, so it alone keeps to one thread."""
-        machine, exact, threads = self._machine, self._exact, self._threads
+    ) -> dict[int, Candidate]:
         configs = {at: launch.configs[at] for at in positions}
         variants = failures.each(configs, partial(Variant, launch, target=self._target))
 
         def compile_one(at: int, _: object) -> object:
             return failures.attempt(at, variants[at].compile)
 
-        kernels = run_all(compile_one, variants, label="compiling", threads=threads)
-        candidates = failures.each(
+        kernels = run_all(compile_one, variants, label="compiling", threads=self._threads)
+        return failures.each(
             {at: (variants[at], each) for at, each in zip(variants, kernels, strict=True) if each},
             lambda pair: compiled_candidate(*pair, device),
         )
-        parts = failures.each(candidates, partial(trace_part, machine=machine, exact=exact))
-        timings = self._time(parts, exact, "simulating")
-        codes = [candidates[at].code for at in parts]
-        return {
-            at: Contender(timing, code.resources, any(op.name in DOTS for op in code.flow.ops))
-            for at, timing, code in zip(parts, timings, codes, strict=True)
-        }, parts
 
-    def _time(self, parts: Mapping[int, Part], exact: bool, label: str) -> list[Timing]:
-        return run_side_by_side(
-            lambda part, share: time_part(part, self._machine, exact, share),
+    def _time(
+        self, candidates: Mapping[int, Candidate], care: Care, label: str, failures: Failures
+    ) -> dict[int, Contender]:
+        """Tracing touches the script's tensors, so it alone keeps to one thread."""
+        machine, exact = self._machine, care is Care.EXACT
+        parts = failures.each(candidates, partial(trace_part, machine=machine, exact=exact))
+        timings = run_side_by_side(
+            lambda part, share: time_part(part, machine, care, share),
             list(parts.values()),
             label=label,
             threads=self._threads,
         )
+        codes = [candidates[at].code for at in parts]
+        return {
+            at: Contender(timing, code.resources, any(op.name in DOTS for op in code.flow.ops))
+            for at, timing, code in zip(parts, timings, codes, strict=True)
+        }
 
     def _record(
         self, launch: AutotunedLaunch, timed: Mapping[int, Contender], failures: Failures
@@ -151,14 +156,13 @@ class Ranker:
                 spill_bytes_per_lane=needs.spill_bytes_per_lane,
                 l2_hit_rate=timing.l2_hit_rate,
                 sampled=timing.sampled,
+                rough=timing.rough,
             )
 
 
-def _close_calls(parts: Mapping[int, Part], timed: Mapping[int, Contender]) -> dict[int, Part]:
-    best = min((each.timing.seconds for each in timed.values()), default=0)
-    return {
-        at: part for at, part in parts.items() if needs_confirming(part, timed[at].timing, best)
-    }
+def _close_calls(timed: Mapping[int, Contender]) -> list[int]:
+    limit = _CLOSE_CALL * min((each.timing.seconds for each in timed.values()), default=0)
+    return [at for at, x in timed.items() if x.timing.is_provisional and x.timing.seconds < limit]
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from numaloc.cost.roofline import level_label
 from numaloc.machines import Machine
 from numaloc.trace.model import Resources
 
-# The model cannot tell times that are this close apart.
-_TIE = 0.02
+# The model cannot tell times that are this close apart, and skips add their own error.
+_TIE, _SAMPLED_TIE = 0.02, 0.05
 # A cause is named if it can account for this share of the loss.
 _LEAST_SHARE = 1 / 3
 # More work is blamed only at a level or unit that is at least this busy.
@@ -26,7 +26,8 @@ class Contender(NamedTuple):
 
 def why_slower(loser: Contender, winner: Contender, machine: Machine) -> str:
     lost_seconds = loser.timing.seconds - winner.timing.seconds
-    if lost_seconds < _TIE * winner.timing.seconds:
+    tie = _TIE if loser.timing.sampled == winner.timing.sampled == 1 else _SAMPLED_TIE
+    if lost_seconds < tie * winner.timing.seconds:
         return "too close to call"
     explained = sorted(_causes(loser.timing, winner.timing, machine), reverse=True)
     causes = [text for seconds, text in explained if seconds >= _LEAST_SHARE * lost_seconds]

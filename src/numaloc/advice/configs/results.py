@@ -12,7 +12,8 @@ class RankedConfig(Record):
 
     The rates divide the least work that any configuration does, so that waste earns nothing.
     `occupancy` is the share of a CU's wave slots that it can fill, and `sampled` the share of the
-    launch that was simulated. One that cannot run has only a reason.
+    launch that was simulated. It is `rough` if workgroups that share data were out of step in the
+    rest. One that cannot run has only a reason.
     """
 
     values: Mapping[str, object]
@@ -29,6 +30,7 @@ class RankedConfig(Record):
     spill_bytes_per_lane: int | None = None
     l2_hit_rate: float | None = None
     sampled: float | None = None
+    rough: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,15 @@ _LONG_LOOP = 16
 _THRASHING_HITS = 0.8
 # Good configurations differ by less than a skip's error. This many take less time than compiling.
 _EXACT_RECORDS = 1 << 21
-# Those that come this near the fastest run again whole, if they have at most this many.
-_CLOSE_CALL, _CONFIRMED_RECORDS = 1.1, 1 << 25
+# A close call runs whole if it has at most this many. With more, only close calls wait for drift,
+# which takes tens of times as long as the rest, and only slows a configuration down.
+_CONFIRMED_RECORDS = 1 << 25
+
+
+class Care(Enum):
+    FIRST_LOOK = auto()
+    CLOSE_CALL = auto()
+    EXACT = auto()
 
 
 class Part(NamedTuple):
@@ -45,7 +53,8 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Timing:
     """`moved_bytes` is by level. `busy_seconds` is by unit, for the mean CU, and `stall_seconds`
-    by cause, for the mean wave. `replay_seconds` estimates the mean CU's time on TLB misses."""
+    by cause, for the mean wave. `replay_seconds` estimates the mean CU's time on TLB misses.
+    It `is_provisional` if it would be simulated better as a close call."""
 
     seconds: float
     clock_hz: float
@@ -57,6 +66,8 @@ class Timing:
     workgroups_per_cu: int
     l2_hit_rate: float | None
     sampled: float
+    rough: bool
+    is_provisional: bool
     replay_seconds: float = 0
 
 
@@ -111,10 +122,22 @@ def _has_long_affine_loops(candidate: Candidate) -> bool:
     return seen.whole <= seen.entered and seen.affine > 0.9 * seen.ran
 
 
-def time_part(part: Part, machine: Machine, exact: bool, threads: int | None) -> Timing:
+def _options(part: Part, care: Care) -> SimulationOptions:
+    records, is_close = part.dispatch.records, care is Care.CLOSE_CALL
+    is_short = records <= _CONFIRMED_RECORDS
+    if (
+        care is Care.EXACT
+        or records <= _EXACT_RECORDS
+        or (is_close and is_short and part.scale == 1)
+    ):
+        return SimulationOptions(ideal=False)
+    return SimulationOptions(ideal=False, fast=True, waits_for_drift=is_short or is_close)
+
+
+def time_part(part: Part, machine: Machine, care: Care, threads: int | None) -> Timing:
     dispatch, workgroups, flops, scale = part
-    fast = not exact and dispatch.records > _EXACT_RECORDS
-    run = simulate_alone(dispatch, machine, SimulationOptions(ideal=False, fast=fast), threads)
+    options, closer = _options(part, care), _options(part, Care.CLOSE_CALL)
+    run = simulate_alone(dispatch, machine, options, threads)
     per_cu, clock_hz = workgroups_per_cu(dispatch, machine), run.clock_hz or machine.clock_hz
     # A unit's work is told at the nominal clock, so that throttling is not taken for more of it.
     busy_scale = scale * clock_hz / machine.clock_hz
@@ -137,6 +160,8 @@ def time_part(part: Part, machine: Machine, exact: bool, threads: int | None) ->
         workgroups_per_cu=per_cu,
         l2_hit_rate=run.levels["l2"].hit_rate,
         sampled=run.sampled / max(scale, 1),
+        rough=run.rough,
+        is_provisional=run.sampled < 1 and options != closer and (run.rough or not closer.fast),
         replay_seconds=_replay_cycles(run, machine) * scale / clock_hz,
     )
 
@@ -146,12 +171,6 @@ def _replay_cycles(run: Simulation, machine: Machine) -> float:
     if not (machine.tlb and run.tlbs) or (run.tlbs["l1"].hit_rate or 0) > _THRASHING_HITS:
         return 0
     return run.line_requests * machine.tlb.replay_cycles / machine.cus
-
-
-def needs_confirming(part: Part, timing: Timing, best_seconds: float) -> bool:
-    """Whether a skip's error could decide who wins, and an exact run is affordable."""
-    is_affordable = part.scale == 1 and part.dispatch.records <= _CONFIRMED_RECORDS
-    return is_affordable and timing.sampled < 1 and timing.seconds < _CLOSE_CALL * best_seconds
 
 
 def simulate_alone(

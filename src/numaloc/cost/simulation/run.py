@@ -112,6 +112,7 @@ def simulate_runs(
             page_tables_with_data=run.plan.placement.page_tables_with_data,
             unified=chip.unified,
             fast=run.options.fast,
+            waits_for_drift=run.options.waits_for_drift,
             seed=run.options.seed % (1 << 32),
             observer=run.observer if chip == run.chips["default"] else None,
         )

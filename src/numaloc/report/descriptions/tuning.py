@@ -74,6 +74,11 @@ def _launch(launch: RankedLaunch) -> Iterator[Block]:
     yield Text(f"A configuration is {legend}, and # is its position in the script's list.")
     if timed:
         yield _table(timed, labels, launch.multiplies_matrices)
+    if rough := [f"#{each.position}" for each in timed[:_MAX_BARS] if each.rough]:
+        yield Text(
+            f"Rough: {', '.join(rough)}. Workgroups that share data were out of step in what was "
+            "skipped, so --exact may find a longer time and fewer L2 hits."
+        )
     for each in configs[len(timed) :]:
         yield Text(f"#{each.position} {labels[each.position]}: {each.reason}")
 
