@@ -93,7 +93,7 @@ def test_close_calls_run_whole_and_the_rest_are_sampled(monkeypatch):
     assert ranked(run, machine=machine)[0].sampled < 1
 
 
-def test_only_the_close_calls_of_a_long_launch_wait_for_drift(monkeypatch):
+def test_only_close_calls_wait_for_drift(monkeypatch):
     quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
     quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
     machine = numaloc.load_machine("h100").with_fields(quarter)

@@ -30,8 +30,7 @@ _LONG_LOOP = 16
 _THRASHING_HITS = 0.8
 # Good configurations differ by less than a skip's error. This many take less time than compiling.
 _EXACT_RECORDS = 1 << 21
-# A close call runs whole if it has at most this many. With more, only close calls wait for drift,
-# which takes tens of times as long as the rest, and only slows a configuration down.
+# A close call runs again whole, if it has at most this many.
 _CONFIRMED_RECORDS = 1 << 25
 
 
@@ -123,21 +122,17 @@ def _has_long_affine_loops(candidate: Candidate) -> bool:
 
 
 def _options(part: Part, care: Care) -> SimulationOptions:
-    records, is_close = part.dispatch.records, care is Care.CLOSE_CALL
-    is_short = records <= _CONFIRMED_RECORDS
-    if (
-        care is Care.EXACT
-        or records <= _EXACT_RECORDS
-        or (is_close and is_short and part.scale == 1)
-    ):
-        return SimulationOptions(ideal=False)
-    return SimulationOptions(ideal=False, fast=True, waits_for_drift=is_short or is_close)
+    """Drift is slow to simulate and only costs a configuration time, so losers are spared it."""
+    is_close = care is Care.CLOSE_CALL
+    most_records = _CONFIRMED_RECORDS if is_close and part.scale == 1 else _EXACT_RECORDS
+    fast = care is not Care.EXACT and part.dispatch.records > most_records
+    return SimulationOptions(ideal=False, fast=fast, waits_for_drift=is_close)
 
 
 def time_part(part: Part, machine: Machine, care: Care, threads: int | None) -> Timing:
     dispatch, workgroups, flops, scale = part
-    options, closer = _options(part, care), _options(part, Care.CLOSE_CALL)
-    run = simulate_alone(dispatch, machine, options, threads)
+    run = simulate_alone(dispatch, machine, _options(part, care), threads)
+    can_improve = run.rough or (run.sampled < 1 and not _options(part, Care.CLOSE_CALL).fast)
     per_cu, clock_hz = workgroups_per_cu(dispatch, machine), run.clock_hz or machine.clock_hz
     # A unit's work is told at the nominal clock, so that throttling is not taken for more of it.
     busy_scale = scale * clock_hz / machine.clock_hz
@@ -161,7 +156,7 @@ def time_part(part: Part, machine: Machine, care: Care, threads: int | None) -> 
         l2_hit_rate=run.levels["l2"].hit_rate,
         sampled=run.sampled / max(scale, 1),
         rough=run.rough,
-        is_provisional=run.sampled < 1 and options != closer and (run.rough or not closer.fast),
+        is_provisional=care is Care.FIRST_LOOK and can_improve,
         replay_seconds=_replay_cycles(run, machine) * scale / clock_hz,
     )
 
