@@ -10,7 +10,7 @@ import numpy as np
 from numaloc.cost.roofline import moved_bytes
 from numaloc.cost.simulation.options import SimulationOptions
 from numaloc.cost.simulation.results import Simulation
-from numaloc.cost.simulation.run import simulate_trace
+from numaloc.cost.simulation.run import Run, simulate_runs
 from numaloc.errors import InputError
 from numaloc.machines import Machine
 from numaloc.machines.occupancy import workgroups_per_cu
@@ -121,18 +121,20 @@ def _has_long_affine_loops(candidate: Candidate) -> bool:
     return seen.whole <= seen.entered and seen.affine > 0.9 * seen.ran
 
 
-def _options(part: Part, care: Care) -> SimulationOptions:
-    """Drift is slow to simulate and only costs a configuration time, so losers are spared it."""
-    is_close = care is Care.CLOSE_CALL
-    most_records = _CONFIRMED_RECORDS if is_close and part.scale == 1 else _EXACT_RECORDS
-    fast = care is not Care.EXACT and part.dispatch.records > most_records
-    return SimulationOptions(ideal=False, fast=fast, waits_for_drift=is_close)
+def _skips(part: Part, care: Care) -> bool:
+    is_confirmed = care is Care.CLOSE_CALL and part.scale == 1
+    most_records = _CONFIRMED_RECORDS if is_confirmed else _EXACT_RECORDS
+    return care is not Care.EXACT and part.dispatch.records > most_records
 
 
 def time_part(part: Part, machine: Machine, care: Care, threads: int | None) -> Timing:
+    """Drift is slow to simulate and only costs a configuration time, so losers are spared it."""
     dispatch, workgroups, flops, scale = part
-    run = simulate_alone(dispatch, machine, _options(part, care), threads)
-    can_improve = run.rough or (run.sampled < 1 and not _options(part, Care.CLOSE_CALL).fast)
+    options = SimulationOptions(ideal=False, fast=_skips(part, care))
+    run = simulate_alone(
+        dispatch, machine, options, threads, waits_for_drift=care is Care.CLOSE_CALL
+    )
+    can_improve = run.rough or (run.sampled < 1 and not _skips(part, Care.CLOSE_CALL))
     per_cu, clock_hz = workgroups_per_cu(dispatch, machine), run.clock_hz or machine.clock_hz
     # A unit's work is told at the nominal clock, so that throttling is not taken for more of it.
     busy_scale = scale * clock_hz / machine.clock_hz
@@ -174,6 +176,7 @@ def simulate_alone(
     options: SimulationOptions,
     threads: int | None = 1,
     on_one_die: bool = False,
+    waits_for_drift: bool = True,
 ) -> Simulation:
     """From empty caches, as Triton's own benchmark runs a kernel."""
     trace = with_operands(Trace((dispatch,)), threads)
@@ -181,7 +184,8 @@ def simulate_alone(
     if on_one_die:
         (schedule,) = plan.schedules
         plan = replace(plan, schedules=(replace(schedule, dies=np.zeros_like(schedule.dies)),))
-    return simulate_trace(trace, machine, plan, options, threads)[0]
+    run = Run(machine, plan, options, waits_for_drift=waits_for_drift)
+    return simulate_runs(trace, [run], threads)[0][0]
 
 
 def launch_seconds(machine: Machine) -> float:

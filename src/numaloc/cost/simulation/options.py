@@ -17,8 +17,7 @@ class SimulationOptions:
     """`first` keeps that many workgroups of each dispatch, in the schedule's order.
 
     `flops` (per dispatch) and `cycles_per_access` give compute to dispatches that hold none.
-    `fast` skips the steady stretches of long dispatches. `seed` chooses the jitter. Without
-    `waits_for_drift` it skips before sharers have come apart, so a `rough` time may be far too low.
+    `fast` skips the steady stretches of long dispatches. `seed` chooses the jitter.
     """
 
     counts_only: bool = False
@@ -28,7 +27,6 @@ class SimulationOptions:
     cycles_per_access: float | None = None
     fast: bool = False
     seed: int = 0
-    waits_for_drift: bool = True
 
     def __post_init__(self) -> None:
         if self.first is not None and self.first < 1:

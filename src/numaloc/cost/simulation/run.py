@@ -54,7 +54,8 @@ class Run:
     """One way to simulate a trace. `observer` watches its default run.
 
     With `ideal_links` the default run itself has ideal links, and with `unified` it also has one L2
-    for all dies. No other run then follows.
+    for all dies. No other run then follows. Without `waits_for_drift`, a fast run skips before
+    sharers have come apart, so a `rough` time may be far too low.
     """
 
     machine: Machine
@@ -63,6 +64,7 @@ class Run:
     observer: sim.Observer | None = None
     ideal_links: bool = False
     unified: bool = False
+    waits_for_drift: bool = True
 
     @property
     def chips(self) -> dict[str, _Chip]:
@@ -112,7 +114,7 @@ def simulate_runs(
             page_tables_with_data=run.plan.placement.page_tables_with_data,
             unified=chip.unified,
             fast=run.options.fast,
-            waits_for_drift=run.options.waits_for_drift,
+            waits_for_drift=run.waits_for_drift,
             seed=run.options.seed % (1 << 32),
             observer=run.observer if chip == run.chips["default"] else None,
         )
