@@ -19,6 +19,7 @@ from numaloc.cli import cli
 from numaloc.sources.triton.tuning import as_source, plain
 from tests.advice.configs import kernels
 from tests.advice.configs.kernels import blocks, by_block, by_tile, matrices, tiles, vectors
+from tests.cost.simulation.harness import quarter_h100
 
 N = 1 << 20
 # A stride of 32 floats uses one element of each line.
@@ -94,9 +95,7 @@ def test_close_calls_run_whole_and_the_rest_are_sampled(monkeypatch):
 
 
 def test_only_close_calls_wait_for_drift(monkeypatch):
-    quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
-    quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
-    machine = numaloc.load_machine("h100").with_fields(quarter)
+    machine = quarter_h100()
     run = multiplying(tiles((128, 128, 64, 4, 3), (64, 64, 64, 4, 3)), 6144, 6656, 4096)
     whole = {each.position: each for each in ranked(run, machine=machine, exact=True)}
     monkeypatch.setattr(timing, "_CONFIRMED_RECORDS", 0)

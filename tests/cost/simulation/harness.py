@@ -27,3 +27,10 @@ def simulate_all(source, machine, placement=None, threads=None, **options):
 def simulate(*arguments, **options):
     [simulation] = simulate_all(*arguments, **options)
     return simulation
+
+
+def quarter_h100():
+    """Small enough that a product whose sharers drift apart is quick to run whole."""
+    quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
+    quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
+    return load_machine("h100").with_fields(quarter)

@@ -8,6 +8,7 @@ import pytest
 
 import numaloc
 from numaloc.trace.model import Trace
+from tests.cost.simulation.harness import quarter_h100
 from tests.programs import Access, dispatch_of
 
 CHIP = numaloc.load_machine("mi355x").with_fields(
@@ -70,11 +71,8 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
     ],
 )
 def test_it_waits_for_sharers_that_contention_drives_apart(gemm):
-    quarter = {"cus_per_die": 16, "l2.size_bytes": "4 MB", "l2.bytes_per_cycle": 742, "power": None}
-    quarter |= {"memory.bytes_per_second": 0.81e12, "link.bytes_per_second": 0.58e12}
-    chip = numaloc.load_machine("h100").with_fields(quarter)
     trace = numaloc.workload("gemm", tile_m=128, stages=3, target="sm_90", **gemm)
-    exact, fast = both_ways(trace, chip)
+    exact, fast = both_ways(trace, quarter_h100())
     assert fast.sampled < 0.5
     assert fast.rough
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
@@ -92,10 +90,10 @@ def test_second_halves_of_lines_are_not_taken_for_sharing_that_may_drift():
 
 @pytest.mark.parametrize(("heads", "terabytes", "convoys_last"), [(4, 0.1, True), (8, 0.2, False)])
 def test_it_does_not_skip_while_convoys_set_the_time(heads, terabytes, convoys_last):
-    fields = {"cus_per_die": 8, "l2.size_bytes": "2 MB", "l2.bytes_per_cycle": 742, "power": None}
-    fields |= {"memory.bytes_per_second": terabytes * 1e12, "link.bytes_per_second": 0.58e12}
+    fields = {"cus_per_die": 8, "l2.size_bytes": "2 MB"}
+    fields |= {"memory.bytes_per_second": terabytes * 1e12}
     trace = numaloc.workload("prefill", seq_len=8192, heads=heads, causal=True)
-    exact, fast = both_ways(trace, numaloc.load_machine("h100").with_fields(fields))
+    exact, fast = both_ways(trace, quarter_h100().with_fields(fields))
     assert fast.sampled > 0.9 if convoys_last else fast.sampled < 0.25
     assert not fast.rough
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.02)
