@@ -31,7 +31,7 @@ void SetSampling::look_up(TagStore& tags, Lookup& lookup) {
   if (sampled == 0) {
     // The other sets see only batches like this one, which is enough to keep a hot line.
     tags.look_up(lookup);
-    if (!missed_last(batch)) lookup.num_misses = 0;
+    if (!like(batch).allows(lookup.num_misses != 0)) lookup.num_misses = 0;
     return;
   }
   for (size_t i = 0; i < sampled; ++i) {
@@ -61,11 +61,16 @@ DirtyLines SetSampling::clean(TagStore& tags, uint32_t instance) {
   return all;
 }
 
-uint8_t& SetSampling::missed_last(const Batch& batch) {
-  const size_t like =
-      batch.row * std::bit_width(2 * kMaxBatch) + std::bit_width(batch.lines.size());
-  missed_last_.resize(std::max(missed_last_.size(), like + 1), true);
-  return missed_last_[like];
+bool SetSampling::Like::allows(bool is_miss) {
+  spare_misses = std::min(spare_misses + kLeeway * miss_rate, kBatches);
+  if (!is_miss || spare_misses < 1) return false;
+  return --spare_misses, true;
+}
+
+SetSampling::Like& SetSampling::like(const Batch& batch) {
+  const size_t at = batch.row * std::bit_width(2 * kMaxBatch) + std::bit_width(batch.lines.size());
+  likes_.resize(std::max(likes_.size(), at + 1));
+  return likes_[at];
 }
 
 void SetSampling::infer_misses(Lookup& lookup, size_t sampled) {
@@ -78,7 +83,8 @@ void SetSampling::infer_misses(Lookup& lookup, size_t sampled) {
       lookup.misses[lookup.num_misses++] = static_cast<uint16_t>(i);
     }
   }
-  missed_last(*lookup.batch) = 2 * sample_.num_misses > sampled;
+  float& miss_rate = like(*lookup.batch).miss_rate;
+  miss_rate += (static_cast<float>(sample_.num_misses) / sampled - miss_rate) / Like::kBatches;
 }
 
 // A dirty victim stands for the lines beside it in memory.

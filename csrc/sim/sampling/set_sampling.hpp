@@ -23,7 +23,17 @@ class SetSampling {
   // They are spread evenly, and on no stride.
   static bool is_sampled(uint32_t set) { return set * 0x9e3779b1u <= UINT32_MAX / kOneIn; }
 
-  uint8_t& missed_last(const Batch& batch);
+  // Batches of one operand and size. Those with no sampled line are looked up in the other sets,
+  // which lack what larger batches fetched. So they may miss only about as often as the rest do.
+  struct Like {
+    static constexpr float kBatches = 32, kLeeway = 1.1f;
+
+    float miss_rate = 1, spare_misses = 0;
+
+    bool allows(bool is_miss);
+  };
+
+  Like& like(const Batch& batch);
   void infer_misses(Lookup& lookup, size_t sampled);
   void infer_victims(Lookup& lookup) const;
 
@@ -31,8 +41,7 @@ class SetSampling {
   PerLine<Line> lines_{};
   Homes homes_{};
   Lookup sample_{};
-  // By operand and size of batch, for a batch with no sampled line.
-  std::vector<uint8_t> missed_last_;
+  std::vector<Like> likes_;
 };
 
 }  // namespace numaloc::sim
