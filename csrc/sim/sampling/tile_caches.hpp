@@ -33,10 +33,26 @@ class TileCaches {
   const std::vector<std::array<TileCounts, 2>>& counts() const { return counts_; }
 
  private:
+  // The lines of a tile that have one home, as they are wanted.
+  struct Part {
+    uint64_t key;
+    uint32_t bytes;
+    double at;
+  };
+  struct Source {
+    double latency;
+    bool is_past_l2 = false, is_past_llc = false;
+  };
+
+  template <class Beyond>
+  static Source look_up(TileLru& cache, const Part& part, Source hit, Beyond&& beyond);
+  Source fetch(const Part& part, uint32_t l2, uint32_t home);
+
   const ScheduledDispatch& dispatch_;
   AccessSizes& sizes_;
   uint32_t dies_per_l2_;
-  double l2_latency_, llc_latency_, memory_latency_;
+  uint32_t homes_;  // more than one where an L2 asks the one at a line's home before memory
+  double l2_latency_, home_latency_, llc_latency_, memory_latency_;
   std::vector<TileLru> l2s_;
   std::optional<TileLru> llc_;
   std::vector<std::array<TileCounts, 2>> counts_;
