@@ -11,24 +11,36 @@ namespace numaloc::sim {
 
 class Residents {
  public:
-  Residents(const MachineSpec& machine, std::span<const WorkgroupSlot> slots)
-      : cus_per_die_(machine.cus_per_die), slots_(slots), by_cu_(machine.dies * cus_per_die_) {}
+  Residents(const MachineSpec& machine, std::span<const WorkgroupSlot> slots, uint32_t waves)
+      : cus_per_die_(machine.cus_per_die),
+        simd_groups_(machine.cu.simds % waves == 0 ? machine.cu.simds / waves : 1),
+        slots_(slots),
+        by_cu_(machine.dies * cus_per_die_),
+        rivals_(by_cu_.size() * simd_groups_) {}
 
-  void add(uint32_t slot) { by_cu_[cu_of(slot)].push_back(slot); }
-  void remove(uint32_t slot) { std::erase(by_cu_[cu_of(slot)], slot); }
+  void add(uint32_t slot) { by_cu_[cu_of(slot)].push_back(slot), ++rivals_[simds_of(slot)]; }
+  void remove(uint32_t slot) {
+    rivals_[simds_of(slot)] -= static_cast<uint32_t>(std::erase(by_cu_[cu_of(slot)], slot));
+  }
 
   // The live slots of a slot's compute unit, from the oldest.
   std::span<const uint32_t> around(uint32_t slot) const { return by_cu_[cu_of(slot)]; }
   size_t older_than(uint32_t slot) const {
     return std::ranges::find(around(slot), slot) - around(slot).begin();
   }
+  // How many of them have waves on its SIMDs.
+  uint32_t rivals(uint32_t slot) const { return rivals_[simds_of(slot)]; }
 
  private:
   uint32_t cu_of(uint32_t slot) const { return slots_[slot].die * cus_per_die_ + slots_[slot].cu; }
+  uint32_t simds_of(uint32_t slot) const {
+    return cu_of(slot) * simd_groups_ + slots_[slot].rank % simd_groups_;
+  }
 
-  uint32_t cus_per_die_;
+  uint32_t cus_per_die_, simd_groups_;
   std::span<const WorkgroupSlot> slots_;
   std::vector<std::vector<uint32_t>> by_cu_;
+  std::vector<uint32_t> rivals_;
 };
 
 }  // namespace numaloc::sim

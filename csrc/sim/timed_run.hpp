@@ -160,7 +160,7 @@ class TimedRun {
   ExecutionUnits units_;
   std::vector<Cost> work_costs_;
   Cost record_cost_;
-  uint32_t waves_per_slot_ = 1;
+  uint32_t waves_per_slot_;
   int slot_shift_ = 0;  // a slot has a power of two of ids for its waves
   uint32_t history_length_ = 1;
   std::vector<Wave> waves_;

@@ -2,6 +2,19 @@
 #include "sim/timed_run.hpp"
 
 namespace numaloc::sim {
+namespace {
+
+uint32_t most_waves(const ScheduledDispatch& dispatch) {
+  uint32_t most = 1;
+  for (const uint32_t workgroup : dispatch.order) {
+    uint32_t waves = 0;
+    for (const Stream& stream : dispatch.program->streams(workgroup)) waves += stream.num_waves;
+    most = std::max(most, waves);
+  }
+  return most;
+}
+
+}  // namespace
 
 TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                    Dispatcher& dispatcher, MemorySystem& memory, EventQueue& events, uint32_t seed)
@@ -16,20 +29,18 @@ TimedRun::TimedRun(const MachineSpec& machine, const ScheduledDispatch& dispatch
       load_overlap_(machine.cu.load_overlap),
       units_(machine, dispatch.lanes_per_wave, memory.counters().busy),
       record_cost_(units_.assumed_cost(dispatch.cycles_per_record, dispatch.flops_per_record)),
+      waves_per_slot_(most_waves(dispatch)),
       pipelines_(machine.dies * machine.cus_per_die),
-      residents_(machine, dispatcher.slots()),
+      residents_(machine, dispatcher.slots(), waves_per_slot_),
       launchers_(machine.dies) {
   uint32_t deepest_wait = 0, waves_per_stream = 1;
   for (const uint32_t workgroup : dispatch.order) {
-    uint32_t waves = 0;
     for (const Stream& stream : program_.streams(workgroup)) {
-      waves += stream.num_waves;
       waves_per_stream = std::max<uint32_t>(waves_per_stream, stream.num_waves);
       for (const Op& op : program_.ops(stream)) {
         if (op.kind == OpKind::kWait) deepest_wait = std::max(deepest_wait, op.argument);
       }
     }
-    waves_per_slot_ = std::max(waves_per_slot_, waves);
   }
   for (const Work& work : program_.columns().works)
     work_costs_.push_back(units_.cost(work, waves_per_stream));

@@ -98,7 +98,8 @@ class SampledRun {
   bool is_rough() const {
     if (memory_.counters().sampled > kNearlyWhole) return false;
     const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
-    return windows_.has_seen_fragile_sharing() || (convoys_ && convoys_->give_hits(whole));
+    return windows_.has_seen_fragile_sharing() || has_skipped_lock_step_ ||
+           (convoys_ && convoys_->give_hits(whole));
   }
 
   // Now and then, a window must see the kinds of step that took most of the last skip.
@@ -133,6 +134,7 @@ class SampledRun {
   Time take(Skip skip, Window window) {
     if (tiles_) skip = follow_tiles(program_, dispatcher_, run_, times_, skip, *tiles_);
     warm(skip, window);
+    has_skipped_lock_step_ |= times_.lock_step().holds_many();
 
     std::vector<TimedRun::Restart> restarts;
     Time longest_delay = 0;
@@ -258,7 +260,7 @@ class SampledRun {
   size_t slots_after_skip_ = 0;
   double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0, next_weight_ = 0;
   uint32_t skips_ = 0;
-  bool is_next_window_alike_ = true;
+  bool is_next_window_alike_ = true, has_skipped_lock_step_ = false;
   std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip
 };
 

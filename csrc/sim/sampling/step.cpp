@@ -28,6 +28,15 @@ void Step::enter(uint32_t begin, uint32_t trips) {
   size_class_ = static_cast<uint32_t>(std::bit_width(records));
 }
 
+uint64_t Step::loop_key() const {
+  uint64_t key = trips_;
+  for (const Op& op : ops()) {
+    if (op.kind != OpKind::kAccess) continue;
+    key = combine(combine(key, program_->address(op, 0)), program_->address(op, trips_ - 1));
+  }
+  return key;
+}
+
 void Step::advance(uint32_t count) {
   if ((iteration_ += count) < trips_) return;
   const bool enters_loop = trips_ == 0 && end_ < ops_.size();

@@ -21,7 +21,8 @@ StepTimes::StepTimes(const Program& program, const MachineSpec& machine,
       places_(slots),
       slots_(slots.size()),
       residents_(residents),
-      tiles_(tiles) {}
+      tiles_(tiles),
+      lock_step_(slots.size()) {}
 
 void StepTimes::place(uint32_t slot, const Step& step, Time now) {
   live_slots_ += !step.is_past_end() - slots_[slot].is_live;
@@ -49,10 +50,8 @@ uint32_t StepTimes::age_class(uint32_t slot, const Residents& residents) const {
   return static_cast<uint32_t>(1 + residents.older_than(slot) * kAgeClasses / count);
 }
 
-std::array<uint64_t, StepTimes::kDetails> StepTimes::keys(uint32_t slot, const Step& step,
-                                                          const Residents& residents) const {
-  const uint64_t setting =
-      combine(step.kind(), residents.around(slot).size() << 8 | step.size_class());
+StepTimes::Keys StepTimes::keys(uint32_t slot, const Step& step, const Residents& residents) const {
+  const uint64_t setting = combine(step.kind(), residents.rivals(slot) << 8 | step.size_class());
   const uint32_t age = step.is_in_long_loop() ? age_class(slot, residents) : 0;
   return {step.kind(), setting, combine(setting, places_[slot].die), combine(setting, age)};
 }
@@ -61,7 +60,9 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
   Slot& state = slots_[slot];
   const auto ticks = static_cast<double>(now - std::min(now, state.began_at));
   if (state.step.is_steady()) state.unsettled_workgroups = 0;
-  for (size_t at = 0; const uint64_t key : keys(slot, state.step, residents_)) {
+  const Keys step_keys = keys(slot, state.step, residents_);
+  if (state.step.is_steady()) lock_step_.add_step(slot, state.step, step_keys[kAge], ticks);
+  for (size_t at = 0; const uint64_t key : step_keys) {
     if (state.unsettled_workgroups != 0) break;
     Sums& sums = tables_[at++][key].in_window;
     sums.count += 1;
@@ -84,6 +85,7 @@ void StepTimes::end_workgroup(uint32_t slot, Time now, Waits waits) {
 
 void StepTimes::begin_window() {
   steps_ = 0;
+  lock_step_.begin_window();
   for (Table& table : tables_) {
     for (auto& [key, times] : table) times.in_window = {};
   }
@@ -120,7 +122,7 @@ double StepTimes::standard_error() const {
   return ticks > 0 ? std::sqrt(std::max(variance, 0.0)) / ticks : 0;
 }
 
-void StepTimes::end_window() {
+void StepTimes::end_window(Time now) {
   ++window_;
   for (Table& table : tables_) {
     const size_t parts = &table == &tables_[kDie]   ? machine_.dies
@@ -137,6 +139,23 @@ void StepTimes::end_window() {
       times.window = window_;
     }
   }
+  // The tile caches hold sharers together by themselves.
+  if (!tiles_) lock_step_.end_window(runners(now));
+}
+
+std::vector<LockStep::Runner> StepTimes::runners(Time now) const {
+  std::vector<LockStep::Runner> found;
+  for (uint32_t slot = 0; slot < slots_.size(); ++slot) {
+    const Slot& state = slots_[slot];
+    if (!state.is_live || !state.step.is_steady()) continue;
+    const Keys key = keys(slot, state.step, residents_);
+    const auto each = usual(key, state.step);
+    if (!each || each->ticks <= 0) continue;
+    const auto elapsed = static_cast<double>(static_cast<int64_t>(now - state.began_at));
+    const double iterations = state.step.iteration() + elapsed / mean(key[kKind]).ticks;
+    found.push_back({state.step.loop_key(), iterations, slot, key[kAge], each->ticks});
+  }
+  return found;
 }
 
 const StepTimes::Times* StepTimes::find(Detail detail, uint64_t key) const {
@@ -147,7 +166,13 @@ const StepTimes::Times* StepTimes::find(Detail detail, uint64_t key) const {
 
 std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step& step,
                                                        const Residents& residents) const {
-  const auto key = keys(slot, step, residents);
+  const Keys key = keys(slot, step, residents);
+  auto each = usual(key, step);
+  if (each) each->ticks = lock_step_.ticks(slot, step, key[kAge], each->ticks);
+  return each;
+}
+
+std::optional<StepTimes::Estimate> StepTimes::usual(const Keys& key, const Step& step) const {
   const Times* const kind = find(kKind, key[kKind]);
   if (!kind) return std::nullopt;
   const auto in_detail = [&](Detail detail) -> std::optional<Estimate> {

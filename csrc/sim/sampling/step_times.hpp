@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "sim/residents.hpp"
+#include "sim/sampling/lock_step.hpp"
 #include "sim/sampling/tile_caches.hpp"
 
 namespace numaloc::sim {
@@ -50,6 +51,7 @@ class StepTimes {
 
   const std::vector<Slot>& slots() const { return slots_; }
   bool follows_tiles() const { return tiles_; }
+  const LockStep& lock_step() const { return lock_step_; }
   size_t live_slots() const { return live_slots_; }
   // Since the window began.
   double steps_per_slot() const {
@@ -66,7 +68,7 @@ class StepTimes {
   double standard_error() const;
   // The deviation of one step, as a share of the mean.
   double scatter() const { return standard_error() * std::sqrt(static_cast<double>(steps_)); }
-  void end_window();
+  void end_window(Time now);
 
   // From the windows that have ended. None for a kind that they never saw.
   std::optional<Estimate> estimate(uint32_t slot, const Step& step,
@@ -92,10 +94,12 @@ class StepTimes {
   using Table = std::unordered_map<uint64_t, Times>;
 
   enum Detail { kKind, kSetting, kDie, kAge, kDetails };
+  using Keys = std::array<uint64_t, kDetails>;
 
-  std::array<uint64_t, kDetails> keys(uint32_t slot, const Step& step,
-                                      const Residents& residents) const;
+  Keys keys(uint32_t slot, const Step& step, const Residents& residents) const;
   void begin_step(uint32_t slot, Time now);
+  std::vector<LockStep::Runner> runners(Time now) const;
+  std::optional<Estimate> usual(const Keys& key, const Step& step) const;
   const Times* find(Detail detail, uint64_t key) const;
 
   const Program& program_;
@@ -104,9 +108,10 @@ class StepTimes {
   std::vector<Slot> slots_;
   const Residents& residents_;
   TileCaches* tiles_;
+  LockStep lock_step_;
   size_t live_slots_ = 0, steps_ = 0;
   uint32_t window_ = 0;
-  // A setting is a kind with its size and the number of workgroups on the compute unit. The last
+  // A setting is a kind with its size and the number of workgroups on the same SIMDs. The last
   // two tables divide the settings further.
   std::array<Table, kDetails> tables_;
   Table& kinds_ = tables_[kKind];

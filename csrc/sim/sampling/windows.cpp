@@ -82,7 +82,7 @@ std::optional<Window> Windows::measure(double steps, Kinds kinds) {
   if (!goes_on) return std::nullopt;
   window.after = rows_;
   window.length = mark() - window.length;
-  times_.end_window();
+  times_.end_window(run_.now());
   return window;
 }
 
@@ -101,7 +101,8 @@ std::optional<Window> Windows::next(Kinds kinds) {
                         !is_last_round() && (is_round || is_steady);
   if (is_steady && is_erratic && !has_seen_fragile_sharing_ && !times_.follows_tiles()) {
     has_seen_fragile_sharing_ = is_fragile(*window);
-    if (has_seen_fragile_sharing_ && waits_for_drift_) return drift(*window, kinds);
+    if (has_seen_fragile_sharing_ && waits_for_drift_ && !is_last_round())
+      return drift(*window, kinds);
   }
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
   return window;
