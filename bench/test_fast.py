@@ -99,12 +99,30 @@ def random_triton_attention(preset, draw):
     return captured("causal", preset, dtype="bf16", **shape, head_dim=128, fastest="heads", **tile)
 
 
+def random_decode(_, draw):
+    batch, seq_len = draw.choice([(64, 16384), (96, 8192), (128, 8192), (192, 4096), (256, 4096)])
+    heads = {"heads": 32, "kv_heads": draw.choice([32, 8, 8, 4])}
+    pages = {"page_size": draw.choice([16, 32, 64]), "shuffle": True, "seed": draw.randrange(100)}
+    ragged = draw.random() < 0.7
+    return workload("paged-decode", batch=batch, seq_len=seq_len, ragged=ragged, **heads, **pages)
+
+
+def random_moe(_, draw):
+    routing = {"routing": "random", "batch": draw.choice([32, 64, 256, 1024])}
+    sizes = {"experts": draw.choice([128, 160, 256]), "n": draw.choice([3072, 4096])}
+    return workload(
+        "moe", k=draw.choice([5120, 7168]), seed=draw.randrange(100), **routing, **sizes
+    )
+
+
 @pytest.mark.parametrize(
     ("label", "random_trace", "each_preset", "seed"),
     [
         ("GEMMs", random_gemm, 6, 0),
         ("causal attentions", random_attention, 4, 0),
         ("Triton attentions", random_triton_attention, 6, 1),
+        ("paged decodes", random_decode, 4, 3),
+        ("MoEs", random_moe, 3, 3),
     ],
 )
 def test_fast_on_random_shapes(label, random_trace, each_preset, seed, report_ratio):
