@@ -167,15 +167,17 @@ class SampledRun {
     // the rate of write-backs needs some stores between two flushes.
     const bool needs_old_lines = started == dispatcher_.unstarted() || options_.observer ||
                                  !extrapolation_.has_clean_start();
+    const bool llc_hits = window.hit_rate(kLlc) > kNotableHits;
+    // A cache that did not matter last time is looked at only now and then.
     const WarmingLimits limits = {
-        kLongestWalk * (windows_.settling().bytes + window.length.bytes),
-        window.hit_rate(kL2) > kNotableHits, window.hit_rate(kLlc) > kNotableHits,
-        window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift) /
-            std::max(window.length.bytes, 1.0),
-        needs_old_lines};
-    // Where the caches did not matter last time, they are looked at only now and then.
-    const bool looks =
-        warmed_bytes_ != 0 || limits.l2_hits || limits.llc_hits || skips_ % kSkipsPerLook < 2;
+        .walked_bytes = kLongestWalk * (windows_.settling().bytes + window.length.bytes),
+        .l2_hits = window.hit_rate(kL2) > kNotableHits,
+        .llc_hits = llc_hits,
+        .missed_share = window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift) /
+                        std::max(window.length.bytes, 1.0),
+        .looks_past_l2 = has_filled_llc_ || llc_hits || skips_ % kSkipsPerLook < 2,
+        .needs_old_lines = needs_old_lines};
+    const bool looks = warmed_bytes_ != 0 || limits.l2_hits || limits.looks_past_l2;
     const Warming warming = looks ? plan_warming(program_, machine_, options_.unified,
                                                  dispatcher_.slots(), skip, limits, sizes_)
                                   : Warming();
@@ -184,7 +186,7 @@ class SampledRun {
       memory_.flush_llc();
       extrapolation_.end_flush(rows_);
     }
-    warmed_bytes_ = 0;
+    warmed_bytes_ = 0, has_filled_llc_ = warming.fills_llc;
     for (const Replay& replay : warming.replays) {
       const WorkgroupSlot& slot = dispatcher_.slots()[replay.slot];
       memory_.warm(memory_.requester(slot.die, slot.cu), *replay.op, replay.address,
@@ -260,7 +262,7 @@ class SampledRun {
   size_t slots_after_skip_ = 0;
   double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0, next_weight_ = 0;
   uint32_t skips_ = 0;
-  bool is_next_window_alike_ = true, has_skipped_lock_step_ = false;
+  bool is_next_window_alike_ = true, has_skipped_lock_step_ = false, has_filled_llc_ = false;
   std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip
 };
 

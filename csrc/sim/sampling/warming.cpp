@@ -91,9 +91,10 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
                      std::span<const WorkgroupSlot> slots, const Skip& skip,
                      const WarmingLimits& limits, AccessSizes& sizes) {
   const uint32_t l2s = machine.l2s(), groups = machine.l2s_in_use(unified);
-  std::vector<double> l2_room(groups, kMargin * machine.size_bytes(machine.l2, l2s / groups));
-  double llc_room =
-      machine.llc ? kMargin * machine.size_bytes(*machine.llc, machine.partitions) : 0;
+  const double l2_bytes = machine.size_bytes(machine.l2, l2s);
+  std::vector<double> l2_room(groups, kMargin * l2_bytes / groups);
+  const bool sees_llc = machine.llc && limits.looks_past_l2;
+  double llc_room = sees_llc ? kMargin * machine.size_bytes(*machine.llc, machine.partitions) : 0;
   uint32_t l2s_with_room = groups;
 
   LaterUses uses;
@@ -114,7 +115,7 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
       walked += bytes;
       const double gap = walked - std::exchange(use.walked_bytes, static_cast<float>(walked));
       if (before) reused += bytes, longest_gap = std::max(longest_gap, gap);
-      if (before && (!(before & bit) || l2_room[group] <= 0)) reused_past_l2 += bytes;
+      if (before && (!(before & bit) || gap > l2_bytes)) reused_past_l2 += bytes;
       if (writes(program.site(*op).operation)) stored += bytes;
       if (fills_l2 || (!before && llc_room > 0)) {
         replays.push_back({&*op, address, walked, slot, bytes, !fills_l2});
@@ -128,8 +129,8 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
   const bool fills_llc = limits.llc_hits || stored + reused_past_l2 > kNegligible * walked;
   const bool fills_l2s = limits.l2_hits || fills_llc || reused > kNegligible * walked;
   // If the window missed far less than there are new tiles, these overlap and fill less.
-  const bool replaces_llc = machine.llc && fills_llc && llc_room <= 0 &&
-                            2 * limits.missed_share * walked > walked - reused;
+  const bool replaces_llc =
+      sees_llc && fills_llc && llc_room <= 0 && 2 * limits.missed_share * walked > walked - reused;
   // Lines that are older than any reuse would only wait to be evicted.
   const bool needs_all = !replaces_llc || limits.needs_old_lines || stored > kNegligible * walked;
   std::erase_if(replays, [&](const Replay& each) {
@@ -137,7 +138,7 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
     return !fills_llc || (!needs_all && each.walked_bytes > kGaps * longest_gap);
   });
   std::ranges::reverse(replays);
-  return {std::move(replays), replaces_llc};
+  return {std::move(replays), fills_llc, replaces_llc};
 }
 
 }  // namespace numaloc::sim

@@ -15,6 +15,7 @@ struct WarmingLimits {
   double walked_bytes;
   bool l2_hits, llc_hits;  // whether the last window had a notable share of them
   double missed_share;     // of that window's bytes, in the LLC
+  bool looks_past_l2;      // if not, the walk ends once the L2s are full
   bool needs_old_lines;    // in the LLC, even if the dispatch never uses them again
 };
 
@@ -28,7 +29,8 @@ struct Replay {
 
 struct Warming {
   std::vector<Replay> replays;  // oldest first
-  bool replaces_llc;            // it must be flushed first
+  bool fills_llc;
+  bool replaces_llc;  // it must be flushed first
 };
 
 Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,
