@@ -8,6 +8,8 @@ constexpr uint64_t kCheckCycles = 256;
 constexpr double kStandardError = 0.007, kMostSteps = 12;
 constexpr double kUnseenShare = 0.15, kShortRound = 64;
 constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
+// A turnover refills this share of the slots, this many times as fast as a whole round does.
+constexpr double kTurnoverShare = 0.15, kTurnoverRate = 3;
 // If steps scatter by this share, the pace changes through a round. So windows are whole rounds,
 // where there are this many and they are not so long that their turnover is lost in them.
 constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
@@ -17,6 +19,7 @@ constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
+constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
 
 }  // namespace
@@ -87,7 +90,7 @@ std::optional<Window> Windows::measure(double steps, Kinds kinds) {
 }
 
 std::optional<Window> Windows::next(Kinds kinds) {
-  const size_t slots = times_.live_slots();
+  const size_t slots = times_.live_slots(), unstarted = dispatcher_.unstarted();
   const double speed = clock_.speed();
   const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_;
   auto window = measure(is_round ? round_steps_ : kWindow.steps * longer_, kinds);
@@ -104,7 +107,8 @@ std::optional<Window> Windows::next(Kinds kinds) {
     if (has_seen_fragile_sharing_ && waits_for_drift_ && !is_last_round())
       return drift(*window, kinds);
   }
-  window->is_steady = is_steady && (is_round || !takes_whole_rounds_);
+  window->is_steady = is_steady && (is_round || !takes_whole_rounds_) &&
+                      !is_turnover(unstarted - dispatcher_.unstarted());
   return window;
 }
 
@@ -121,6 +125,12 @@ bool Windows::is_representative(Kinds kinds) const {
          times_.steps_per_slot() >= std::min(round_steps_, kShortRound);
 }
 
+// While many workgroups end and begin together, the others have memory to themselves.
+bool Windows::is_turnover(size_t started) const {
+  const double share = static_cast<double>(started) / static_cast<double>(times_.slots().size());
+  return share > kTurnoverShare && share * round_steps_ > kTurnoverRate * times_.steps_per_slot();
+}
+
 bool Windows::is_fragile(const Window& window) const {
   const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
   const double fetched_bytes =
@@ -130,11 +140,11 @@ bool Windows::is_fragile(const Window& window) const {
          fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
 }
 
-// Simulates whole rounds until the L2's hits stop falling, and returns the last of them. The fall
-// can pause, so each window is compared with the one before last.
+// Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow
+// fall can pause, so each window is compared with the one before last.
 std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
   const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
-  const double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
+  double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
   double last = INFINITY, before_last = INFINITY;
   for (double spent = 2 * steps;; spent += steps) {
     auto window = measure(steps, kinds);
@@ -143,6 +153,10 @@ std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
     window->is_steady = window->has_drifted = true;
     if (spent > affordable || before_last - hit_rate < kDriftedHits) return window;
     before_last = std::exchange(last, hit_rate);
+    if (first.hit_rate(kL2) - hit_rate > kCollapsedHits) {
+      before_last = last;
+      steps = std::min(steps, round_steps_);
+    }
   }
 }
 

@@ -62,6 +62,7 @@ class Windows {
   std::optional<Window> measure(double steps, Kinds kinds);
   std::optional<Window> drift(const Window& first, Kinds kinds);
   bool is_representative(Kinds kinds) const;
+  bool is_turnover(size_t started) const;
   bool is_fragile(const Window& window) const;
   bool is_last_round() const { return dispatcher_.unstarted() == 0; }
 
