@@ -125,11 +125,9 @@ void MemorySystem::warm(const Requester& from, const Op& op, Address address, bo
   context_.timed = true, context_.warming = false;
 }
 
-void MemorySystem::flush_llc() {
+void MemorySystem::clean_untimed(const CacheLevel& level, bool empties) {
   context_.timed = false, context_.warming = true;
-  for (const CacheLevel& level : levels_ | std::views::drop(levels_.size() - 2)) {
-    level.cache->clean(level.owners, 0, &level == &levels_.back());
-  }
+  level.cache->clean(level.owners, 0, empties);
   context_.timed = true, context_.warming = false;
 }
 

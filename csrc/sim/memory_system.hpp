@@ -37,8 +37,9 @@ class MemorySystem {
   // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
   // A write goes the whole way. From then on, only a sample of the LLC's sets is kept.
   void warm(const Requester& from, const Op& op, Address address, bool past_l2);
-  // Writes back the dirty lines of the L2s, and empties the LLC. It takes no time either.
-  void flush_llc();
+  // These write back dirty lines, and take no time either. Both need an LLC.
+  void clean_l2s() { clean_untimed(levels_[levels_.size() - 2], false); }
+  void flush_llc() { clean_l2s(), clean_untimed(levels_.back(), true); }
   bool was_written() const {
     return levels_.back().array->was_written() || (levels_.end() - 2)->array->was_written();
   }
@@ -57,6 +58,7 @@ class MemorySystem {
   Cache& add_cache(const CacheSpec& spec, Cache::Role role, Stage& below);
   Stage& add_l2(Stage& memory_side, bool unified);
   Hints hints_for(const Site& site) const;
+  void clean_untimed(const CacheLevel& level, bool empties);
 
   const MachineSpec& machine_;
   LineRange lines_;

@@ -14,8 +14,8 @@ using Words = std::array<uint64_t, sizeof(Row) / sizeof(uint64_t)>;
 
 constexpr size_t kBytes = offsetof(Row, requested_bytes) / sizeof(uint64_t);
 // If the windows' misses differ from the tiles' by this factor, they show what tiles cannot:
-// conflicts, or lines that several tiles share.
-constexpr double kUnlikeTiles = 1.6;
+// conflicts, or lines that several tiles share. The LLC's come in bursts, which windows can miss.
+constexpr double kUnlikeTilesInL2 = 1.6, kUnlikeTilesInLlc = 3;
 
 template <class Counts>
 void add(Counts& sum, const Row& before, const Row& after, double weight) {
@@ -73,7 +73,8 @@ void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulat
   const auto misses = [&](Level level, double TileCounts::* past) -> std::optional<double> {
     const double seen = static_cast<double>(simulated.levels[level].misses),
                  foreseen = tiles[0].*past * lines_per_byte;
-    if (seen >= kUnlikeTiles * foreseen || foreseen >= kUnlikeTiles * seen) return std::nullopt;
+    const double unlike = level == kL2 ? kUnlikeTilesInL2 : kUnlikeTilesInLlc;
+    if (seen >= unlike * foreseen || foreseen >= unlike * seen) return std::nullopt;
     return seen + tiles[1].*past * lines_per_byte;
   };
   LevelCounters &l2 = row.levels[kL2], &llc = row.levels[kLlc];

@@ -186,14 +186,24 @@ class SampledRun {
       memory_.flush_llc();
       extrapolation_.end_flush(rows_);
     }
-    warmed_bytes_ = 0, has_filled_llc_ = warming.fills_llc;
-    for (const Replay& replay : warming.replays) {
-      const WorkgroupSlot& slot = dispatcher_.slots()[replay.slot];
-      memory_.warm(memory_.requester(slot.die, slot.cu), *replay.op, replay.address,
-                   replay.past_l2);
-      warmed_bytes_ += replay.bytes;
-    }
+    warmed_bytes_ = replay(warming), has_filled_llc_ = warming.fills_llc;
     extrapolation_.end_warming(before, rows_);
+  }
+
+  // Loads that are only for the LLC pass the L2 by, so it is cleaned when they would have evicted
+  // what was stored. Otherwise the LLC would get those lines last, and keep them too long.
+  double replay(const Warming& warming) {
+    const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
+    double bytes = 0, cleans_at = INFINITY;
+    for (const Replay& each : warming.replays) {
+      if (bytes > cleans_at) memory_.clean_l2s(), cleans_at = INFINITY;
+      if (each.past_l2 && writes(program_.site(*each.op).operation))
+        cleans_at = std::min(cleans_at, bytes + l2_bytes);
+      const WorkgroupSlot& slot = dispatcher_.slots()[each.slot];
+      memory_.warm(memory_.requester(slot.die, slot.cu), *each.op, each.address, each.past_l2);
+      bytes += each.bytes;
+    }
+    return bytes;
   }
 
   // The skip went as the window before it did. The truth is nearer the mean of that and the next
