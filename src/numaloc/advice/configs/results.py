@@ -12,8 +12,8 @@ class RankedConfig(Record):
 
     The rates divide the least work that any configuration does, so that waste earns nothing.
     `occupancy` is the share of a CU's wave slots that it can fill, and `sampled` the share of the
-    launch that was simulated. It is `rough` if workgroups that share data were out of step in the
-    rest. One that cannot run has only a reason.
+    launch that was simulated. It is `rough` if workgroups that share data may fall out of step in
+    the rest. One that cannot run has only a reason.
     """
 
     values: Mapping[str, object]

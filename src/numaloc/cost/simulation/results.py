@@ -71,7 +71,7 @@ class Simulation(Record):
     `unified_cycles` are those of the same chip with one L2 and an ideal link. `busy_cycles` is how
     long the average matrix unit, vector unit and LDS worked. `sampled` is the share of the work
     that was simulated, and `noise` the share by which the time moves with addresses and jitter.
-    A run is `rough` if workgroups that share data were out of step in what it skipped.
+    A run is `rough` if workgroups that share data may fall out of step in what it skipped.
     """
 
     cycles: int | None
@@ -108,7 +108,7 @@ def rough_warnings(
     if not any(run and run.rough for run in runs):
         return ()
     return (
-        "workgroups that share data are out of step, which skips follow only roughly; "
+        "workgroups that share data may fall out of step, which skips follow only roughly; "
         f"run {remedy} before you act on a hit rate or a small gain",
     )
 

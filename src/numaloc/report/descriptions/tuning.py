@@ -76,8 +76,8 @@ def _launch(launch: RankedLaunch) -> Iterator[Block]:
         yield _table(timed, labels, launch.multiplies_matrices)
     if rough := [f"#{each.position}" for each in timed[:_MAX_BARS] if each.rough]:
         yield Text(
-            f"Rough: {', '.join(rough)}. Workgroups that share data were out of step in what was "
-            "skipped, so --exact may find a longer time and fewer L2 hits."
+            f"Rough: {', '.join(rough)}. Workgroups that share data may fall out of step in what "
+            "was skipped, so --exact may find a longer time and fewer L2 hits."
         )
     for each in configs[len(timed) :]:
         yield Text(f"#{each.position} {labels[each.position]}: {each.reason}")
