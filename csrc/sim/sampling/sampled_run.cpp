@@ -98,7 +98,7 @@ class SampledRun {
   bool is_rough() const {
     if (memory_.counters().sampled > kNearlyWhole) return false;
     const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
-    return windows_.has_seen_fragile_sharing() || has_skipped_lock_step_ ||
+    return windows_.may_drift() || has_skipped_lock_step_ ||
            (convoys_ && convoys_->give_hits(whole));
   }
 

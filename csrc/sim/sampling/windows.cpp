@@ -17,6 +17,8 @@ constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
 // Without sectors, half of the requests hit with no sharing if lines are read in halves.
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
+// Misses that the LLC nearly always answers are too quick to hold sharers together for long.
+constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
 constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
@@ -98,10 +100,12 @@ std::optional<Window> Windows::next(Kinds kinds) {
   const bool is_steady = has_kept(slots) && was_last_round == is_last_round() &&
                          std::abs(clock_.speed() / speed - 1) < kSteadySpeed;
   const bool is_erratic = times_.scatter() > kErraticSteps;
-  if (is_steady) round_steps_ = times_.mean_trips() + 2;
+  if (!swings()) unsteady_windows_ = is_steady ? 0 : unsteady_windows_ + 1;
+  if (is_steady || swings()) round_steps_ = times_.mean_trips() + 2;
   if (!is_steady) longer_ = 1;
-  takes_whole_rounds_ = is_erratic && rounds_ > kManyRounds && round_steps_ < kLongRound &&
-                        !is_last_round() && (is_round || is_steady);
+  takes_whole_rounds_ = (swings() || (is_erratic && (is_round || is_steady))) &&
+                        rounds_ > kManyRounds && round_steps_ < kLongRound && !is_last_round();
+  has_seen_loose_sharing_ |= is_steady && !times_.follows_tiles() && is_loose(*window);
   if (is_steady && is_erratic && !has_seen_fragile_sharing_ && !times_.follows_tiles()) {
     has_seen_fragile_sharing_ = is_fragile(*window);
     if (has_seen_fragile_sharing_ && waits_for_drift_ && !is_last_round())
@@ -129,6 +133,10 @@ bool Windows::is_representative(Kinds kinds) const {
 bool Windows::is_turnover(size_t started) const {
   const double share = static_cast<double>(started) / static_cast<double>(times_.slots().size());
   return share > kTurnoverShare && share * round_steps_ > kTurnoverRate * times_.steps_per_slot();
+}
+
+bool Windows::is_loose(const Window& window) const {
+  return window.hit_rate(kLlc) > kLooseLlcHits && window.hit_rate(kL2) > kLooseL2Hits;
 }
 
 bool Windows::is_fragile(const Window& window) const {

@@ -45,7 +45,7 @@ class Windows {
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
-  bool has_seen_fragile_sharing() const { return has_seen_fragile_sharing_; }
+  bool may_drift() const { return has_seen_fragile_sharing_ || has_seen_loose_sharing_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
 
@@ -55,6 +55,7 @@ class Windows {
     double steps, cycles, bytes;
   };
   static constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 16 << 20};
+  static constexpr uint32_t kSwingingWindows = 6;
 
   Mark mark() const;
   template <class IsDone>
@@ -64,6 +65,9 @@ class Windows {
   bool is_representative(Kinds kinds) const;
   bool is_turnover(size_t started) const;
   bool is_fragile(const Window& window) const;
+  bool is_loose(const Window& window) const;
+  // As when the clock rises and falls with each short round.
+  bool swings() const { return unsteady_windows_ >= kSwingingWindows; }
   bool is_last_round() const { return dispatcher_.unstarted() == 0; }
 
   const MachineSpec& machine_;
@@ -76,8 +80,10 @@ class Windows {
   const bool waits_for_drift_;
   Mark settling_;
   Time restarted_by_ = 0;
+  uint32_t unsteady_windows_ = 0;  // in a row
   double longer_ = 1, round_steps_ = 0;
-  bool takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false;
+  bool takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false,
+       has_seen_loose_sharing_ = false;
 };
 
 }  // namespace numaloc::sim
