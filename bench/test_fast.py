@@ -74,7 +74,16 @@ def test_fast(case, report_ratio):
 
 
 def random_gemm(preset, draw):
-    sizes = {axis: 256 * draw.randrange(28, 64) for axis in "mnk"}
+    return gemm(preset, draw, {axis: 256 * draw.randrange(28, 64) for axis in "mnk"})
+
+
+def random_shallow_gemm(preset, draw):
+    """Many tokens through a layer: short loops and many rounds."""
+    n, k = 1024 * draw.randrange(4, 29), draw.choice([512, 1024, 2048, 4096])
+    return gemm(preset, draw, {"m": 10**12 // (n * k * 256) * 256, "n": n, "k": k})
+
+
+def gemm(preset, draw, sizes):
     parameters = sizes | {"window": draw.choice([0, 0, 4, 8])}
     if (target := load_machine(preset).target).startswith("sm_"):
         wide = draw.choice([{}, {"tile_n": 256, "waves": 8}, {"waves": 8, "stages": 4}])
@@ -119,6 +128,7 @@ def random_moe(_, draw):
     ("label", "random_trace", "each_preset", "seed"),
     [
         ("GEMMs", random_gemm, 6, 0),
+        ("shallow GEMMs", random_shallow_gemm, 4, 3),
         ("causal attentions", random_attention, 4, 0),
         ("Triton attentions", random_triton_attention, 6, 1),
         ("paged decodes", random_decode, 4, 3),
