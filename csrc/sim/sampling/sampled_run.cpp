@@ -19,6 +19,7 @@ constexpr uint32_t kSkipsPerLook = 8;
 constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 18;
 // It grows while the windows on either side of one agree this well, in pace and in hit rates.
 constexpr double kAgreement = 0.02, kLongestSkip = 4;
+constexpr double kGrownShare = 1.0 / 3;  // at most, since only two windows stand for it
 // The first window saw cold caches and a clock that had yet to fall.
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
@@ -119,9 +120,9 @@ class SampledRun {
     // A very long dispatch can afford more windows, and has more time in which to change.
     const double share =
         std::clamp(2 * std::sqrt(cost / total_bytes_), kSkippedShare / 4, kSkippedShare);
-    const double bytes = window.has_drifted ? total_bytes_
-                                            : std::max(share * total_bytes_, kLeastGain * cost) *
-                                                  variation * growth_;
+    const double usual = std::max(share * total_bytes_, kLeastGain * cost) * variation;
+    const double grown = std::min(usual * growth_, std::max(usual, kGrownShare * total_bytes_));
+    const double bytes = window.has_drifted ? total_bytes_ : grown;
     Skip skip =
         plan_skip(program_, machine_, dispatcher_, run_, times_,
                   bytes * length.ticks / std::max(length.bytes, 1.0), 1.25 * settling.ticks);

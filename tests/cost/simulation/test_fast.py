@@ -118,6 +118,73 @@ def test_it_warns_when_it_skipped_convoys(command, tokens, heads, is_rough):
     assert any("only roughly" in each for each in result.warnings) is is_rough
 
 
+@pytest.mark.parametrize(
+    ("shape", "tolerance"),
+    [
+        ({"batch": 32, "seq_len": 4096, "kv_heads": 8, "ragged": True}, 0.02),
+        ({"batch": 16, "seq_len": 8192, "kv_heads": 8}, 0.04),
+    ],
+)
+def test_heads_of_one_group_stay_in_step_through_a_skip(shape, tolerance):
+    trace = numaloc.workload("paged-decode", heads=32, shuffle=True, **shape)
+    exact, fast = both_ways(trace, quarter_h100())
+    assert fast.sampled < 0.2
+    assert fast.rough
+    assert fast.cycles == pytest.approx(exact.cycles, rel=tolerance)
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
+def test_heads_that_share_nothing_are_not_rough():
+    trace = numaloc.workload("paged-decode", batch=8, seq_len=8192, shuffle=True)
+    fast = run(trace, fast=True)
+    assert fast.sampled < 0.4
+    assert not fast.rough
+
+
+def test_small_tiles_still_miss_in_a_sampled_llc():
+    # With 12 sequences, the four heads of a group run on two dies, and each fetches a line once.
+    trace = numaloc.workload("paged-decode", batch=12, seq_len=8192, kv_heads=8, shuffle=True)
+    fields = {"cus_per_die": 4, "l2.size_bytes": "512 KB", "llc.size_bytes": "8 MB"}
+    fields |= {"memory.bytes_per_second": 0.6e12, "power": None}
+    chip = numaloc.load_machine("mi300x").with_fields(fields)
+    fast = numaloc.simulate(trace, chip, ideal=False, fast=True).total
+    assert fast.sampled < 0.2
+    assert fast.levels["llc"].hit_rate == pytest.approx(1 / 2, abs=0.02)
+
+
+def test_tiles_are_found_in_the_other_half_of_an_l2():
+    trace = numaloc.workload("prefill", seq_len=8192, heads=4, kv_heads=1, causal=True)
+    exact, fast = both_ways(trace, quarter_h100().with_fields({"l2.size_bytes": "3 MB"}))
+    assert fast.sampled < 0.3
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.015)
+
+
+def test_an_operand_that_just_fits_stays_in_the_llc():
+    fields = {"cus_per_die": 8, "l2.size_bytes": "512 KB", "llc.size_bytes": "64 MB"}
+    trace = numaloc.workload("gemm", m=3072, n=8192, k=4096)
+    exact, fast = both_ways(trace, CHIP.with_fields(fields))
+    assert fast.sampled < 0.3
+    assert fast.rough  # so little then holds its sharers together
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    assert fast.levels["llc"].hit_rate == pytest.approx(exact.levels["llc"].hit_rate, abs=0.03)
+
+
+def test_the_pace_at_a_turnover_does_not_stand_for_a_round():
+    trace = numaloc.workload("moe", routing="random", batch=16, experts=28, n=3072, k=5120)
+    chip = CHIP.with_fields({"memory.bytes_per_second": 0.7e12, "power": None})
+    exact, fast = both_ways(trace, chip)
+    assert fast.sampled < 0.3
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.02)
+
+
+def test_it_skips_where_the_clock_swings_with_each_round():
+    tile = {"tile_m": 128, "tile_n": 256, "waves": 8, "stages": 3, "target": "sm_90"}
+    trace = numaloc.workload("gemm", m=16384, n=10240, k=1024, **tile)
+    exact, fast = both_ways(trace, numaloc.load_machine("h100"))
+    assert fast.sampled < 0.3
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+
+
 def test_a_tail_that_empties_slowly_does_count_for_its_skips():
     trace = numaloc.workload("paged-decode", batch=16, seq_len=8192, page_size=64, ragged=True)
     exact, fast = both_ways(trace, CHIP)
