@@ -6,7 +6,7 @@
 
 #include "sim/sampling/convoys.hpp"
 #include "sim/sampling/extrapolation.hpp"
-#include "sim/sampling/warming.hpp"
+#include "sim/sampling/warmer.hpp"
 #include "sim/sampling/windows.hpp"
 
 namespace numaloc::sim {
@@ -22,8 +22,8 @@ constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kGrownShare = 1.0 / 3;  // at most, since only two windows stand for it
 // The first window saw cold caches and a clock that had yet to fall.
 constexpr double kFirstSkip = 0.25;
-constexpr double kShortestSkip = 1.5, kLongestWalk = 64;  // times what was last simulated
-constexpr double kWarmingCost = 0.25;                     // of a byte, against simulating it
+constexpr double kShortestSkip = 1.5;   // times what was last simulated
+constexpr double kWarmingCost = 0.25;   // of a byte, against simulating it
 constexpr double kConvoyBytes = 250e9;  // a larger dispatch would take minutes to run whole
 constexpr double kNearlyWhole = 0.9;
 
@@ -43,7 +43,6 @@ class SampledRun {
              const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory, TimedRun& run)
       : machine_(machine),
         program_(*dispatch.program),
-        options_(options),
         dispatcher_(dispatcher),
         memory_(memory),
         rows_(memory.counters().rows),
@@ -54,7 +53,8 @@ class SampledRun {
                    : nullptr),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
         windows_(machine, dispatcher, memory, run, times_, options.waits_for_drift),
-        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()) {
+        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()),
+        warmer_(machine, program_, options, dispatcher, memory, sizes_, extrapolation_) {
     if (tiles_) convoys_.emplace(machine, dispatch, dispatcher, options.unified, sizes_);
   }
 
@@ -114,7 +114,7 @@ class SampledRun {
   // A skip would undo some of a drift, so after one it goes as far as it can.
   std::optional<Skip> plan(const Window& window) const {
     const Mark &settling = windows_.settling(), &length = window.length;
-    const double cost = settling.bytes + length.bytes + kWarmingCost * warmed_bytes_;
+    const double cost = settling.bytes + length.bytes + kWarmingCost * warmer_.warmed_bytes();
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
     const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
     // A very long dispatch can afford more windows, and has more time in which to change.
@@ -134,7 +134,7 @@ class SampledRun {
   // Returns when every slot is at work again.
   Time take(Skip skip, Window window) {
     if (tiles_) skip = follow_tiles(program_, dispatcher_, run_, times_, skip, *tiles_);
-    warm(skip, window);
+    warmer_.warm(skip, window, windows_.settling(), skips_ % kSkipsPerLook < 2);
     has_skipped_lock_step_ |= times_.lock_step().holds_many();
 
     std::vector<TimedRun::Restart> restarts;
@@ -160,51 +160,6 @@ class SampledRun {
     slots_after_skip_ = restarts.size();
     ++skips_;
     return restarted_by;
-  }
-
-  void warm(const Skip& skip, const Window& window) {
-    const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
-    // Later dispatches find what the last skips leave, an observer measures distances to it, and
-    // the rate of write-backs needs some stores between two flushes.
-    const bool needs_old_lines = started == dispatcher_.unstarted() || options_.observer ||
-                                 !extrapolation_.has_clean_start();
-    const bool llc_hits = window.hit_rate(kLlc) > kNotableHits;
-    // A cache that did not matter last time is looked at only now and then.
-    const WarmingLimits limits = {
-        .walked_bytes = kLongestWalk * (windows_.settling().bytes + window.length.bytes),
-        .l2_hits = window.hit_rate(kL2) > kNotableHits,
-        .llc_hits = llc_hits,
-        .missed_share = window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift) /
-                        std::max(window.length.bytes, 1.0),
-        .looks_past_l2 = has_filled_llc_ || llc_hits || skips_ % kSkipsPerLook < 2,
-        .needs_old_lines = needs_old_lines};
-    const bool looks = warmed_bytes_ != 0 || limits.l2_hits || limits.looks_past_l2;
-    const Warming warming = looks ? plan_warming(program_, machine_, options_.unified,
-                                                 dispatcher_.slots(), skip, limits, sizes_)
-                                  : Warming();
-    const std::vector<Row> before = rows_;
-    if (warming.replaces_llc) {
-      memory_.flush_llc();
-      extrapolation_.end_flush(rows_);
-    }
-    warmed_bytes_ = replay(warming), has_filled_llc_ = warming.fills_llc;
-    extrapolation_.end_warming(before, rows_);
-  }
-
-  // Loads that are only for the LLC pass the L2 by, so it is cleaned when they would have evicted
-  // what was stored. Otherwise the LLC would get those lines last, and keep them too long.
-  double replay(const Warming& warming) {
-    const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
-    double bytes = 0, cleans_at = INFINITY;
-    for (const Replay& each : warming.replays) {
-      if (bytes > cleans_at) memory_.clean_l2s(), cleans_at = INFINITY;
-      if (each.past_l2 && writes(program_.site(*each.op).operation))
-        cleans_at = std::min(cleans_at, bytes + l2_bytes);
-      const WorkgroupSlot& slot = dispatcher_.slots()[each.slot];
-      memory_.warm(memory_.requester(slot.die, slot.cu), *each.op, each.address, each.past_l2);
-      bytes += each.bytes;
-    }
-    return bytes;
   }
 
   // The skip went as the window before it did. The truth is nearer the mean of that and the next
@@ -256,7 +211,6 @@ class SampledRun {
 
   const MachineSpec& machine_;
   const Program& program_;
-  const RunOptions& options_;
   Dispatcher& dispatcher_;
   MemorySystem& memory_;
   std::vector<Row>& rows_;
@@ -268,12 +222,13 @@ class SampledRun {
   Windows windows_;
   double total_bytes_ = 0;
   Extrapolation extrapolation_;
+  Warmer warmer_;
   double growth_ = 1;
   Window last_window_;  // before the last skip
   size_t slots_after_skip_ = 0;
-  double warmed_bytes_ = 0, skipped_ticks_ = 0, last_skip_ticks_ = 0, next_weight_ = 0;
+  double skipped_ticks_ = 0, last_skip_ticks_ = 0, next_weight_ = 0;
   uint32_t skips_ = 0;
-  bool is_next_window_alike_ = true, has_skipped_lock_step_ = false, has_filled_llc_ = false;
+  bool is_next_window_alike_ = true, has_skipped_lock_step_ = false;
   std::map<uint64_t, Spent> spent_;  // by kind of step, in the last skip
 };
 

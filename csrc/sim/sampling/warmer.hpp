@@ -1,0 +1,43 @@
+// Decides after each skip which caches need warming, and replays into them what the plan lists.
+#pragma once
+
+#include "sim/sampling/extrapolation.hpp"
+#include "sim/sampling/sampled_run.hpp"
+#include "sim/sampling/warming.hpp"
+#include "sim/sampling/windows.hpp"
+
+namespace numaloc::sim {
+
+class Warmer {
+ public:
+  Warmer(const MachineSpec& machine, const Program& program, const RunOptions& options,
+         const Dispatcher& dispatcher, MemorySystem& memory, AccessSizes& sizes,
+         Extrapolation& extrapolation)
+      : machine_(machine),
+        program_(program),
+        options_(options),
+        dispatcher_(dispatcher),
+        memory_(memory),
+        sizes_(sizes),
+        extrapolation_(extrapolation) {}
+
+  // Call before the dispatcher has taken the skip. Unless it `looks_again`, it passes over a cache
+  // that did not matter last time.
+  void warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again);
+  double warmed_bytes() const { return warmed_bytes_; }  // last time
+
+ private:
+  double replay(const Warming& warming);
+
+  const MachineSpec& machine_;
+  const Program& program_;
+  const RunOptions& options_;
+  const Dispatcher& dispatcher_;
+  MemorySystem& memory_;
+  AccessSizes& sizes_;
+  Extrapolation& extrapolation_;
+  double warmed_bytes_ = 0;
+  bool has_filled_llc_ = false;
+};
+
+}  // namespace numaloc::sim
