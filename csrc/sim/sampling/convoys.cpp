@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "sim/sampling/lock_step.hpp"
+
 namespace numaloc::sim {
 namespace {
 
@@ -65,6 +67,7 @@ Convoys::Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch,
   const double overflow =
       distinct_bytes / machine.size_bytes(machine.l2, keeps_copies ? 1 : machine.l2s());
   const double sharers = lone_bytes / std::max(distinct_bytes, 1.0);
+  has_lock_step_ = overflow > 1 && all_bytes - lone_bytes > LockStep::kManyHeld * all_bytes;
   if (overflow <= 1 || sharers < kFewestSharers || sharers > kMostSharers) return;
   lone_share_ = lone_bytes / all_bytes;
   are_decisive_ = sharers > kManySharers && overflow > kGreatOverflow;

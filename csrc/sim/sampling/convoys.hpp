@@ -18,6 +18,8 @@ class Convoys {
   bool give_hits(const Window& stretch) const;
   // Call for each steady window, in order.
   bool forbid_skip(const Window& window);
+  // Whether many have the very same loop, and would lose their hits if they came apart.
+  bool has_lock_step() const { return has_lock_step_; }
 
  private:
   double spared_share(const Window& stretch) const {
@@ -27,7 +29,7 @@ class Convoys {
   const MachineSpec& machine_;
   // Of the L2's requests, those that miss with no convoy. It is 0 where convoys do not matter.
   double lone_share_ = 0;
-  bool are_decisive_ = false;
+  bool are_decisive_ = false, has_lock_step_ = false;
 };
 
 }  // namespace numaloc::sim

@@ -4,7 +4,6 @@ namespace numaloc::sim {
 namespace {
 
 constexpr double kSideBySide = 0.15;  // iterations
-constexpr double kManyHeld = 0.25;
 // A step that ends late shortens the next, so half of their variance cancels in a mean.
 constexpr double kLastingNoise = 0.5;
 

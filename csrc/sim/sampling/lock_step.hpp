@@ -11,6 +11,8 @@ namespace numaloc::sim {
 
 class LockStep {
  public:
+  static constexpr double kManyHeld = 0.25;  // of the workgroups
+
   // A workgroup in a steady loop, as a window ends.
   struct Runner {
     uint64_t loop;

@@ -19,7 +19,7 @@ constexpr uint32_t kSkipsPerLook = 8;
 constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 18;
 // It grows while the windows on either side of one agree this well, in pace and in hit rates.
 constexpr double kAgreement = 0.02, kLongestSkip = 4;
-constexpr double kGrownShare = 1.0 / 3;  // at most, since only two windows stand for it
+constexpr double kGrownShare = 1.0 / 3;  // at most, where two windows are all that tell of it
 // The first window saw cold caches and a clock that had yet to fall.
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5;   // times what was last simulated
@@ -100,7 +100,7 @@ class SampledRun {
     if (memory_.counters().sampled > kNearlyWhole) return false;
     const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
     return windows_.may_drift() || has_skipped_lock_step_ ||
-           (convoys_ && convoys_->give_hits(whole));
+           (convoys_ && (convoys_->give_hits(whole) || convoys_->has_lock_step()));
   }
 
   // Now and then, a window must see the kinds of step that took most of the last skip.
@@ -121,7 +121,8 @@ class SampledRun {
     const double share =
         std::clamp(2 * std::sqrt(cost / total_bytes_), kSkippedShare / 4, kSkippedShare);
     const double usual = std::max(share * total_bytes_, kLeastGain * cost) * variation;
-    const double grown = std::min(usual * growth_, std::max(usual, kGrownShare * total_bytes_));
+    const double grown =
+        std::min(usual * growth_, std::max(usual, (tiles_ ? 1 : kGrownShare) * total_bytes_));
     const double bytes = window.has_drifted ? total_bytes_ : grown;
     Skip skip =
         plan_skip(program_, machine_, dispatcher_, run_, times_,

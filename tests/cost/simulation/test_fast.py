@@ -159,6 +159,15 @@ def test_tiles_are_found_in_the_other_half_of_an_l2():
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.015)
 
 
+@pytest.mark.parametrize(("l2_size", "is_rough"), [("1 MB", True), ("8 MB", False)])
+def test_attention_in_groups_is_rough_if_its_keys_outgrow_the_l2(l2_size, is_rough):
+    trace = numaloc.workload("prefill", seq_len=8192, heads=8, kv_heads=1, causal=True)
+    chip = quarter_h100().with_fields({"l2.size_bytes": l2_size, "cus_per_die": 8})
+    fast = numaloc.simulate(trace, chip, ideal=False, fast=True).total
+    assert fast.sampled < 0.5
+    assert fast.rough is is_rough
+
+
 def test_an_operand_that_just_fits_stays_in_the_llc():
     fields = {"cus_per_die": 8, "l2.size_bytes": "512 KB", "llc.size_bytes": "64 MB"}
     trace = numaloc.workload("gemm", m=3072, n=8192, k=4096)
