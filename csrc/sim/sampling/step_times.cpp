@@ -61,7 +61,8 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
   const auto ticks = static_cast<double>(now - std::min(now, state.began_at));
   if (state.step.is_steady()) state.unsettled_workgroups = 0;
   const Keys step_keys = keys(slot, state.step, residents_);
-  if (state.step.is_steady()) lock_step_.add_step(slot, state.step, step_keys[kAge], ticks);
+  if (!tiles_ && state.step.is_steady())
+    lock_step_.add_step(slot, state.step, step_keys[kAge], ticks);
   for (size_t at = 0; const uint64_t key : step_keys) {
     if (state.unsettled_workgroups != 0) break;
     Sums& sums = tables_[at++][key].in_window;

@@ -17,12 +17,12 @@ constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
 // Without sectors, half of the requests hit with no sharing if lines are read in halves.
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
-// Misses that the LLC nearly always answers are too quick to hold sharers together for long.
-constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
 constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
+// Misses that the LLC nearly always answers are too quick to hold sharers together for long.
+constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
 
 }  // namespace
 
