@@ -27,6 +27,7 @@ LevelProfiler::LevelProfiler(std::vector<uint64_t> cache_lines, uint64_t exact_l
 void LevelProfiler::follow(const sim::Lookups& lookups) {
   if (!lookups.at_home && !is_kept(lookups.instance, instance_halvings_)) return;
   if (lookups.operand >= tallies_.size()) tallies_.resize(lookups.operand + 1);
+  while (line_halvings_ < lookups.line_halvings) halve_lines();
   const uint32_t line_halvings = line_halvings_;
   auto miss = lookups.misses.begin();
   for (size_t i = 0; i < lookups.lines.size(); ++i) {
@@ -35,7 +36,7 @@ void LevelProfiler::follow(const sim::Lookups& lookups) {
     const bool is_partial = is_listed && *miss >= sim::kPartial;
     const bool missed = is_partial ? lookups.counts_partial : is_listed;
     miss += is_listed;
-    if (!is_kept(line, line_halvings)) continue;
+    if (!sim::is_in_sample(line, line_halvings)) continue;
     const uint32_t instance = lookups.at_home ? lookups.homes[i] : lookups.instance;
     if (!is_kept(instance, instance_halvings_)) continue;
     // Asking for the whole batch's slots first lets the host fetch them side by side.
@@ -107,13 +108,17 @@ void LevelProfiler::thin() {
       if (!is_kept(at, instance_halvings_)) forget(at);
     }
   } else if (lines_left >= (is_cheap ? kAmpleLines : kFewestLines)) {
-    ++line_halvings_;
-    const auto keeps = [&](uint64_t line) { return is_kept(line, line_halvings_); };
-    for (LruStack& stack : stacks_) {
-      if (stack.size() != 0) stack.keep_only(keeps);
-    }
-    for (OptimalCache& cache : optimal_) cache.halve(keeps);
+    halve_lines();
   }
+}
+
+void LevelProfiler::halve_lines() {
+  ++line_halvings_;
+  const auto keeps = [&](uint64_t line) { return sim::is_in_sample(line, line_halvings_); };
+  for (LruStack& stack : stacks_) {
+    if (stack.size() != 0) stack.keep_only(keeps);
+  }
+  for (OptimalCache& cache : optimal_) cache.halve(keeps);
 }
 
 std::vector<Tally> LevelProfiler::end_dispatch() {

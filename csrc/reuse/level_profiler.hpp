@@ -43,16 +43,16 @@ class LevelProfiler {
     bool missed, is_new;
   };
 
-  // Keeps 1 in 2^halvings, and those kept by more halvings are among them. Multiples of the golden
-  // ratio fall evenly, so a range of lines is sampled to within a line or two of its true share.
-  static bool is_kept(uint64_t value, uint32_t halvings) {
-    return value * 0x9e3779b97f4a7c15ull <= UINT64_MAX >> halvings;
+  // Keeps 1 in 2^halvings of the caches, evenly spread, and those kept by more are among them.
+  static bool is_kept(uint64_t instance, uint32_t halvings) {
+    return instance * 0x9e3779b97f4a7c15ull <= UINT64_MAX >> halvings;
   }
 
   void count(Tally& tally, uint64_t distance, uint64_t cache_lines, bool missed) const;
   uint64_t weight() const { return uint64_t{1} << (line_halvings_ + instance_halvings_); }
   void forget(uint32_t instance);
   void thin();
+  void halve_lines();
 
   std::vector<uint64_t> cache_lines_;
   std::vector<LruStack> stacks_;

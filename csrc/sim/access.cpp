@@ -70,7 +70,8 @@ bool MemorySystem::Access::add_unlike(const TileRecord& record) {
   const Line first_line = first_lane >> line_shift;
   const LinePattern& pattern = coalescer.pattern(record.shape, site_.width_bytes, first_lane);
   const size_t num_lines = pattern.num_lines;
-  if (context.timed && lines_ != 0 && lines_ + num_lines > kMaxLanes) return false;
+  const size_t most = memory_.most_lines_;
+  if (context.timed && lines_ != 0 && lines_ + num_lines > most) return false;
   if (unsent_lines_ + num_lines > kMaxBatch) send();
 
   const Address start = first_line << line_shift;
@@ -78,7 +79,7 @@ bool MemorySystem::Access::add_unlike(const TileRecord& record) {
       context.operands.starts_within(operand_, pattern.low_bytes, pattern.high_bytes);
   if (start - lowest < starts && num_lines <= kMaxBatch) [[likely]] {
     const size_t room =
-        context.timed ? std::max<size_t>(kMaxLanes - lines_, num_lines) : kMaxBatch - unsent_lines_;
+        context.timed ? std::max<size_t>(most - lines_, num_lines) : kMaxBatch - unsent_lines_;
     alike_ = {&pattern,
               coalescer.offsets(pattern),
               memory_.batch_lines_.data() + unsent_lines_,

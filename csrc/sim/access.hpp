@@ -21,7 +21,8 @@ class MemorySystem::Access {
 
   Access(MemorySystem& memory, const Requester& from, const Op& op, Address address, Time now);
 
-  // In a timed run, a record is refused if it would make the batch larger than one gather can be.
+  // In a timed run, a record is refused if it would make the batch larger than one gather can be,
+  // or than a few where lines are sampled.
   bool add(const TileRecord& record) {
     const Address start = alike_.address + static_cast<Address>(record.offset_bytes);
     if (record.shape != alike_.shape || start & alike_.in_line ||

@@ -1,5 +1,6 @@
 #include "sim/cache.hpp"
 
+#include <ranges>
 #include <utility>
 
 #include "sim/observer.hpp"
@@ -18,11 +19,11 @@ CacheArray::CacheArray(const CacheSpec& spec, uint32_t instances, LineRange rang
 template <class Visit>
 void Cache::for_each_instance(const Batch& batch, Visit&& visit) {
   if (role_.owner) {
-    return visit(array_.queues_[batch.from.*role_.owner],
-                 static_cast<uint32_t>(batch.lines.size()));
+    return visit(array_.queues_[batch.from.*role_.owner], batch.size());
   }
   CacheArray::Queues* const queues = array_.queues_.data();
-  batch.homes->for_each([&](uint32_t home, uint32_t count) { visit(queues[home], count); });
+  batch.homes->for_each(
+      [&](uint32_t home, uint32_t count) { visit(queues[home], batch.weight(count)); });
 }
 
 Timing Cache::serve(const Batch& batch) {
@@ -54,14 +55,15 @@ Timing Cache::serve_as(const Batch& batch) {
   lookup_.evicts_first = lookup_.dirties && role_.level == kL2 && batch.hints.streams;
   const bool is_fill = kTimed && lookup_.allocates && lookup_.fetches;
   lookup_.fill = is_fill ? arrivals.next() : arrivals.arrived();
-  passes_by ? pass_by(batch) : array_.look_up(lookup_);
+  passes_by ? pass_by(batch) : array_.tags_.look_up(lookup_);
   if (role_.owner) array_.is_used_[lookup_.instance] = true;
   // Without sectors, a line that was written and never fetched counts as a hit, as on AMD's chips.
   const bool counts_partial = spec.sectors > 1 || passes_by;
   if (context_.observer) report(batch, counts_partial);
 
-  const size_t misses = lookup_.num_misses - (counts_partial ? 0 : lookup_.num_partial);
-  const size_t hits = batch.lines.size() - misses;
+  const size_t misses =
+      batch.weight(lookup_.num_misses - (counts_partial ? 0 : lookup_.num_partial));
+  const size_t hits = batch.size() - misses;
   const uint32_t sectors = batch.count_sectors(spec.sectors);
   LevelCounters& counters = context_.counters.rows[batch.row].levels[role_.level];
   if (!(is_copy && passes_through)) counters.hits += hits, counters.served += sectors;
@@ -178,7 +180,10 @@ Timing Cache::write_back(std::span<const Line> lines, const Sectors* sectors, ui
                          from,
                          now,
                          row_of(operand, true),
-                         Operation::kWrite};
+                         Operation::kWrite,
+                         {},
+                         0,
+                         Weight(1 << context_.line_halvings, 1)};
     context_.counters.rows[batch.row].levels[role_.level].writes +=
         batch.count_sectors(array_.spec_.sectors);
     timing.join(target.serve(batch));
@@ -195,11 +200,58 @@ Time Cache::clean(std::span<const Requester> owners, Time now, bool empties) {
       context_.observer->on_flush(role_.level, role_.first_instance + at);
     }
     if (role_.owner && !array_.is_used_[at]) continue;
-    const DirtyLines dirty = array_.clean(at);
+    const DirtyLines dirty = array_.tags_.clean(at);
     done = std::max(done, write_back(dirty.lines, dirty.sectors.data(), at, owners[at], now).done);
     if (empties) array_.tags_.empty(at), array_.is_used_[at] = false;
   }
   return done;
+}
+
+void Cache::resample(const CacheSpec& spec, std::span<const Requester> owners) {
+  TagStore& tags = array_.tags_;
+  const uint32_t group = 1 << tags.line_halvings();
+  std::vector<TagStore::Held> held;
+  for (uint32_t at = 0; at < owners.size(); ++at)
+    held.push_back(tags.held(at, context_.line_halvings));
+  tags.reshape(spec, static_cast<uint32_t>(owners.size()), context_.line_halvings);
+  for (uint32_t at = 0; at < owners.size(); ++at) {
+    for (const auto& of_one_age : held[at] | std::views::reverse) {
+      for (const bool is_dirty : {false, true}) {
+        size_t count = 0;
+        for (const Line line : of_one_age[is_dirty]) {
+          if (count + group > kMaxBatch)
+            put_back(std::exchange(count, 0), at, owners[at], is_dirty);
+          for (Line i = 0; i < group; ++i) count += tags.can_hold(sent_lines_[count] = line ^ i);
+        }
+        put_back(count, at, owners[at], is_dirty);
+      }
+    }
+  }
+}
+
+void Cache::put_back(size_t count, uint32_t instance, const Requester& owner, bool are_dirty) {
+  const Batch batch = {{sent_lines_.data(), count},
+                       nullptr,
+                       role_.locator ? &sent_homes_ : nullptr,
+                       owner,
+                       0,
+                       0,
+                       are_dirty ? Operation::kAtomic : Operation::kRead};
+  if (role_.locator) role_.locator->locate(batch.lines, instance, sent_homes_);
+  // A copy of another partition's line is placed by its address.
+  for (size_t i = 0; role_.locator && i < count; ++i) {
+    if (std::exchange(sent_homes_.partitions[i], instance) != instance)
+      sent_homes_.frames[i] = sent_lines_[i];
+  }
+  static_cast<LookupRequest&>(lookup_) = {.batch = &batch,
+                                          .instance = batch.homes ? 0 : instance,
+                                          .allocates = true,
+                                          .dirties = are_dirty,
+                                          .fetches = true,
+                                          .is_warming = true,
+                                          .evicts_first = false,
+                                          .fill = array_.tags_.arrivals().arrived()};
+  array_.tags_.look_up(lookup_);
 }
 
 void Cache::report(const Batch& batch, bool counts_partial) const {
@@ -212,6 +264,7 @@ void Cache::report(const Batch& batch, bool counts_partial) const {
                                  context_.warming,
                                  counts_partial,
                                  array_.tags_.lines_in_use(),
+                                 array_.tags_.line_halvings(),
                                  batch.lines,
                                  batch.homes ? batch.homes->partitions.data() : nullptr,
                                  {lookup_.misses.data(), lookup_.num_misses}});

@@ -5,7 +5,6 @@
 
 #include "sim/locator.hpp"
 #include "sim/miss_slots.hpp"
-#include "sim/sampling/set_sampling.hpp"
 #include "sim/tag_store.hpp"
 
 namespace numaloc::sim {
@@ -35,21 +34,9 @@ class CacheArray {
   }
 
   void set_aside(uint64_t lines) { tags_.set_aside(lines); }
-  // For the rest of the run, where the cache is of a kind that allows it.
-  void sample_sets() {
-    if (!sampling_ && SetSampling::suits(spec_)) sampling_ = std::make_unique<SetSampling>();
-  }
 
  private:
   friend class Cache;
-
-  void look_up(Lookup& lookup) {
-    sampling_ ? sampling_->look_up(tags_, lookup) : tags_.look_up(lookup);
-  }
-
-  DirtyLines clean(uint32_t instance) {
-    return sampling_ ? SetSampling::clean(tags_, instance) : tags_.clean(instance);
-  }
 
   struct alignas(64) Queues {
     Server port;
@@ -59,7 +46,6 @@ class CacheArray {
   CacheSpec spec_;
   Time read_service_, write_service_;  // of a line
   TagStore tags_;
-  std::unique_ptr<SetSampling> sampling_;
   std::vector<Queues> queues_;
   std::vector<uint8_t> is_used_;  // by instance, since it was last emptied
 };
@@ -91,6 +77,9 @@ class Cache final : public Stage {
   // Writes back all dirty lines, and returns when that is done. `owners` holds a requester for each
   // instance.
   Time clean(std::span<const Requester> owners, Time now, bool empties);
+  // Takes the shape of `spec`, for the context's sample of lines. It keeps the lines of that
+  // sample, and a line that stood for its group brings the group back.
+  void resample(const CacheSpec& spec, std::span<const Requester> owners);
 
  private:
   template <bool kTimed, bool kPlain>
@@ -102,6 +91,7 @@ class Cache final : public Stage {
   Timing write_back(std::span<const Line> lines, const Sectors* sectors, uint32_t instance,
                     const Requester& from, Time now);
   Timing write_back_victims(const Batch& batch);
+  void put_back(size_t count, uint32_t instance, const Requester& owner, bool are_dirty);
   void report(const Batch& batch, bool counts_partial) const;
 
   Context& context_;

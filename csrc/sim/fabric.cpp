@@ -19,10 +19,11 @@ Timing Fabric::deliver(const Batch& batch) {
   uint64_t* const link_sectors = context_.counters.link_sectors.data();
   uint64_t remote = 0;
   const auto count_crossings = [&, per_line = context_.sectors](uint32_t to, uint32_t lines) {
-    uint32_t sectors = batch.sectors ? 0 : lines * per_line;
+    uint32_t sectors = batch.sectors ? 0 : batch.weight(lines) * per_line;
     for (size_t i = 0, count = batch.sectors ? batch.lines.size() : 0; i < count; ++i) {
       sectors += (homes.partitions[i] == to) * count_of(batch.sectors[i]);
     }
+    if (batch.sectors) sectors = batch.weight(sectors);
     if (outward) link_sectors[from * partitions + to] += sectors;
     if (back) link_sectors[to * partitions + from] += sectors;
     remote += sectors;
@@ -105,7 +106,7 @@ Timing DiePorts::serve(const Batch& batch) {
   context_.clock.activity.fabric += sectors;
   const auto pass = [&](Server& server, Time whole) {
     const Time service = batch.service(whole, sectors, context_.sectors);
-    timing.wait_until(server.book(batch.now, service, batch.lines.size()));
+    timing.wait_until(server.book(batch.now, service, batch.size()));
   };
   pass(ports_[die / dies_per_port_], port_service_);
   if (writes(batch.operation)) pass(write_paths_[die / dies_per_write_path_], write_service_);

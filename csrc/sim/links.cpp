@@ -30,7 +30,8 @@ void Links::cross(const Batch& batch, uint32_t sectors_per_line, Timing& timing)
   const Time back = service(reply_service_, reads(batch.operation));
   if (homes.used == uint64_t{1} << from) return;
   Time last_sent = now;
-  const auto send = [&](uint32_t to, uint32_t count) {
+  const auto send = [&](uint32_t to, uint32_t lines) {
+    const uint32_t count = batch.weight(lines);
     // A message of no bytes does not queue.
     if (outward) last_sent = std::max(last_sent, server(from, to).book(now, outward, count));
     if (back) last_sent = std::max(last_sent, server(to, from).book(now, back, count));

@@ -41,7 +41,9 @@ MemorySystem::MemorySystem(const MachineSpec& machine, const Placement& placemen
     const Cache::Policy policy = machine.llc_writes_through ? kWriteThrough : kWriteBack;
     below = &add_cache(*machine.llc, {kLlc, policy, nullptr}, *below);
   }
-  below = l2_ = &add_l2(*below, options.unified);
+  below = &add_l2(*below, options.unified);
+  l2_ = &add_stage<LineSampling>(context_, *below);
+  if (options.fast) below = l2_;
   // Translation changes nothing but times.
   if (machine.tlb && options.timed) {
     const PageWalker walker(context_, *machine.tlb, locator_, links_,
@@ -73,7 +75,7 @@ Cache& MemorySystem::add_cache(const CacheSpec& spec, Cache::Role role, Stage& b
 Stage& MemorySystem::add_l2(Stage& memory_side, bool unified) {
   if (machine_.l2_side == L2Side::kRequester) {
     Stage& fabric = add_stage<Fabric>(context_, locator_, links_, false, memory_side);
-    past_l2_ = &fabric;
+    past_l2_ = &add_stage<LineSampling>(context_, fabric);
     Cache::Role role = {kL2, kWriteBack, unified ? &Requester::chip : &Requester::die};
     role.passes_atomics = machine_.atomics.has_value();
     CacheSpec spec = machine_.l2;
@@ -86,7 +88,7 @@ Stage& MemorySystem::add_l2(Stage& memory_side, bool unified) {
   }
   Stage& home = add_cache(machine_.l2, {kL2, kWriteBack, nullptr}, memory_side);
   Stage& fabric = add_stage<Fabric>(context_, locator_, links_, !unified, home);
-  past_l2_ = &fabric;
+  past_l2_ = &add_stage<LineSampling>(context_, fabric);
   if (machine_.l2_side == L2Side::kHome || unified) return fabric;
   const Cache::Role near_role = {kL2, kCopy, &Requester::partition, 0, &locator_, &memory_side};
   Stage& near = add_stage<Cache>(context_, arrays_.back(), near_role, fabric);
@@ -104,6 +106,7 @@ Hints MemorySystem::hints_for(const Site& site) const {
 }
 
 void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
+  resample(0);
   program_ = dispatch.program;
   coalescer_.reset(*program_);
   l1_->array->set_aside(dispatch.l1_lds_bytes >> machine_.line_shift);
@@ -111,13 +114,27 @@ void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
   context_.counters = {};
   context_.counters.rows.resize(row_of(dispatch.operands.none(), true) + 1);
   context_.counters.link_sectors.resize(machine_.partitions * machine_.partitions);
+  l2_->begin_dispatch(), past_l2_->begin_dispatch();
   sites_.clear();
   for (const Site& site : program_->columns().sites) sites_.push_back({0, hints_for(site)});
 }
 
+void MemorySystem::sample_lines() {
+  if (LineSampling::suits(machine_)) resample(kSampleHalvings);
+}
+
+void MemorySystem::resample(uint32_t line_halvings) {
+  if (std::exchange(context_.line_halvings, line_halvings) == line_halvings) return;
+  const bool is_sample = line_halvings != 0;
+  most_lines_ = is_sample ? LineSampling::most_lines(machine_) : kMaxLanes;
+  for (const CacheLevel& level : levels_ | std::views::drop(scalar_l1_ ? 2 : 1)) {
+    const CacheSpec& whole = level.array->spec();
+    level.cache->resample(is_sample ? LineSampling::shrink(whole, machine_) : whole, level.owners);
+  }
+}
+
 void MemorySystem::warm(const Requester& from, const Op& op, Address address, bool past_l2) {
   context_.timed = false, context_.warming = true;
-  if (machine_.llc) levels_.back().array->sample_sets();
   Access access(*this, from, op, address, 0);
   if (!writes(access.site_.operation)) access.entry_ = past_l2 ? past_l2_ : l2_;
   for (const TileRecord& record : program_->tile(op.argument)) access.add(record);

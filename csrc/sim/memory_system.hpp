@@ -11,6 +11,7 @@
 #include "sim/cache.hpp"
 #include "sim/coalescer.hpp"
 #include "sim/links.hpp"
+#include "sim/sampling/line_sampling.hpp"
 #include "sim/simulator.hpp"
 
 namespace numaloc::sim {
@@ -34,8 +35,13 @@ class MemorySystem {
   const CacheArray& l1s() const { return *l1_->array; }
   Clock& clock() { return context_.clock; }
 
+  // For the rest of the dispatch, only a sample of the lines goes on to the L2, if the caches from
+  // there on would take a fair one.
+  void sample_lines();
+  uint32_t line_halvings() const { return context_.line_halvings; }
+
   // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
-  // A write goes the whole way. From then on, only a sample of the LLC's sets is kept.
+  // A write goes the whole way.
   void warm(const Requester& from, const Op& op, Address address, bool past_l2);
   // These write back dirty lines, and take no time either. Both need an LLC.
   void clean_l2s() { clean_untimed(levels_[levels_.size() - 2], false); }
@@ -57,6 +63,7 @@ class MemorySystem {
   Kind& add_stage(Arguments&&... arguments);
   Cache& add_cache(const CacheSpec& spec, Cache::Role role, Stage& below);
   Stage& add_l2(Stage& memory_side, bool unified);
+  void resample(uint32_t line_halvings);
   Hints hints_for(const Site& site) const;
   void clean_untimed(const CacheLevel& level, bool empties);
 
@@ -71,8 +78,9 @@ class MemorySystem {
   std::vector<std::unique_ptr<Stage>> stages_;
   std::deque<CacheLevel> levels_;  // nearest first
   const CacheLevel *l1_ = nullptr, *scalar_l1_ = nullptr;
-  Stage *l2_ = nullptr, *past_l2_ = nullptr;
+  LineSampling *l2_ = nullptr, *past_l2_ = nullptr;
 
+  size_t most_lines_ = kMaxLanes;  // of a timed batch
   const Program* program_ = nullptr;
   struct SiteState {
     uint32_t operand;  // that it touched last

@@ -22,6 +22,7 @@ struct Lookups {
   bool is_warming;          // it fills the cache, and is not counted
   bool counts_partial;      // as a miss
   uint64_t capacity_lines;  // of each cache, in this dispatch
+  uint32_t line_halvings;   // of the sample that reaches the level
   std::span<const Line> lines;
   const uint32_t* homes;             // by line, if `at_home`
   std::span<const uint16_t> misses;  // ascending indices into `lines`, some with kPartial

@@ -13,9 +13,14 @@ inline constexpr uint32_t kEveryThirdBit = 0x12492492;
 // Numbers each line's set among those of all instances. Lines go to `instance` if the batch has no
 // homes. The loops are kept plain to vectorise.
 inline void find_sets(const Batch& batch, uint32_t instance, Divisor sets, bool hashed,
-                      uint32_t* __restrict out) {
+                      uint32_t line_halvings, uint32_t* __restrict out) {
   const size_t count = batch.lines.size();
   const Line* indices = batch.homes ? batch.homes->frames.data() : batch.lines.data();
+  PerLine<Line> groups;
+  if (line_halvings != 0) {
+    for (size_t i = 0; i < count; ++i) groups[i] = indices[i] >> line_halvings;
+    indices = groups.data();
+  }
   const auto per_instance = static_cast<uint32_t>(sets.value());
   const uint32_t first = instance * per_instance;
   if (!hashed && sets.is_power_of_two()) {

@@ -14,6 +14,7 @@
 #include "placement/placement.hpp"
 #include "sim/clock.hpp"
 #include "sim/counters.hpp"
+#include "sim/line_sample.hpp"
 #include "sim/operand_map.hpp"
 #include "sim/time.hpp"
 #include "trace/program.hpp"
@@ -112,26 +113,31 @@ struct Batch {
   Operation operation;
   Hints hints = {};
   uint32_t segments = 0;  // that an atomic touches
+  Weight weight = {};
+
+  // The lines that it stands for.
+  uint32_t size() const { return weight(lines.size()); }
 
   // The commonest kind, which reads whole lines, has code of its own in the caches.
   bool is_plain() const { return operation == Operation::kRead && !sectors; }
   Batch with(std::span<const Line> other_lines, const Sectors* other_sectors,
              const Homes* other_homes = nullptr) const {
-    return {other_lines, other_sectors, other_homes, from, now, row, operation, hints, segments};
+    return {other_lines, other_sectors, other_homes, from,     now,
+            row,         operation,     hints,       segments, weight};
   }
   Batch as(Operation other) const {
-    return {lines, sectors, homes, from, now, row, other, hints, segments};
+    return {lines, sectors, homes, from, now, row, other, hints, segments, weight};
   }
   // With each line counted as at least `least`.
   uint32_t count_sectors(uint32_t per_line, uint8_t least = 1) const {
-    if (!sectors) return static_cast<uint32_t>(lines.size()) * per_line;
+    if (!sectors) return size() * per_line;
     uint16_t count = 0;
     for (size_t i = 0; i < lines.size(); ++i) count += std::max(count_of(sectors[i]), least);
-    return count;
+    return weight(count);
   }
   // The mean service of its lines, if a whole one takes `whole` and it has `count` sectors.
   Time service(Time whole, uint32_t count, uint32_t per_line) const {
-    return sectors ? whole * count / (lines.size() * per_line) : whole;
+    return sectors ? whole * count / (size() * per_line) : whole;
   }
 };
 
@@ -143,8 +149,9 @@ struct Context {
   uint32_t line_shift, sectors, partitions;  // `sectors` of a line
   Observer* observer;
   Clock clock;
-  bool warming = false;      // the caches are being filled for a sample, with no timing
-  OperandMap operands = {};  // the running dispatch's, like the counters
+  uint32_t line_halvings = 0;  // of the sample that goes on to the L2
+  bool warming = false;        // the caches are being filled for a sample, with no timing
+  OperandMap operands = {};    // the running dispatch's, like the counters
   DispatchCounters counters = {};
 };
 

@@ -181,7 +181,8 @@ struct TagKernels {
     const Batch& batch = *lookup.batch;
     const size_t count = batch.lines.size();
     PerLine<uint32_t> sets;
-    find_sets(batch, lookup.instance, store.sets_, store.spec_.hashed, sets.data());
+    find_sets(batch, lookup.instance, store.sets_, store.spec_.hashed, store.line_halvings_,
+              sets.data());
     Probes<Word> probes;
     const uint32_t set_words = Ways(store.spec_.ways, store.heads_.data()).size() << kStates;
     for (size_t i = 0; i < count; ++i) {
@@ -246,18 +247,26 @@ struct TagKernels {
                        sectors_to_write(store, store.has_states_ ? tag[store.spec_.ways] : 0));
     }
   }
+
+  template <class Word>
+  static void list(const TagStore& store, size_t set, uint32_t halvings, TagStore::Held& out) {
+    const auto* const tags = reinterpret_cast<Word*>(store.memory_.get() + set * store.set_bytes_);
+    for (uint32_t age = 0; age < store.spec_.ways; ++age) {
+      const uint32_t position = store.heads_[set] + age;
+      const Word tag = tags[std::min(position, position - store.spec_.ways)];
+      const Line line = store.base_ + (tag >> 1);
+      if (tag != 0 && is_in_sample(line, halvings)) out[age][tag & 1].push_back(line);
+    }
+  }
 };
 
 TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed)
-    : spec_(spec),
+    : range_(range),
       base_(range.lowest - 1),
-      sets_(spec.lines / spec.ways),
       has_states_(timed || can_lack_data(spec)),
-      kernel_(has_states_ ? TagKernels::choose<true>(spec.ways, range)
-                          : TagKernels::choose<false>(spec.ways, range)),
-      set_bytes_(size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1)),
-      heads_(instances * sets_.value()),
+      heads_(instances * (spec.lines / spec.ways)),
       written_(heads_.size()) {
+  take_shape(spec);
   // Mapped memory is zero, aligned, and costs nothing until it is touched.
   const size_t size_bytes = instances * sets_.value() * set_bytes_;
   void* memory = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -266,19 +275,14 @@ TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, b
   memory_ = {static_cast<std::byte*>(memory), Unmap{size_bytes}};
 }
 
-void TagStore::find_sets(const LookupRequest& request, uint32_t* sets) const {
-  vectorized([&] { sim::find_sets(*request.batch, request.instance, sets_, spec_.hashed, sets); });
-}
-
 void TagStore::Unmap::operator()(std::byte* memory) const { munmap(memory, size_bytes); }
 
-DirtyLines TagStore::clean(uint32_t instance, bool (*looks_at)(uint32_t set)) {
+DirtyLines TagStore::clean(uint32_t instance) {
   std::vector<std::pair<Line, Sectors>> found;
   uint8_t *at = written_.data() + instance * sets_.value(), *const end = at + sets_.value();
   while ((at = static_cast<uint8_t*>(std::memchr(at, true, end - at)))) {
     const size_t set = at - written_.data();
     *at++ = false;
-    if (looks_at && !looks_at(static_cast<uint32_t>(set))) continue;
     (kernel_.word_bytes == 4 ? TagKernels::clean<uint32_t>
                              : TagKernels::clean<uint64_t>)(*this, set, found);
   }
@@ -295,6 +299,30 @@ DirtyLines TagStore::clean(uint32_t instance, bool (*looks_at)(uint32_t set)) {
 void TagStore::empty(uint32_t instance) {
   const size_t size_bytes = sets_.value() * set_bytes_;
   std::memset(memory_.get() + instance * size_bytes, 0, size_bytes);
+}
+
+TagStore::Held TagStore::held(uint32_t instance, uint32_t line_halvings) const {
+  Held lines(spec_.ways);
+  for (size_t set = instance * sets_.value(), end = set + sets_.value(); set < end; ++set) {
+    (kernel_.word_bytes == 4 ? TagKernels::list<uint32_t>
+                             : TagKernels::list<uint64_t>)(*this, set, line_halvings, lines);
+  }
+  return lines;
+}
+
+void TagStore::take_shape(const CacheSpec& spec) {
+  spec_ = spec;
+  sets_ = Divisor(spec.lines / spec.ways);
+  kernel_ = has_states_ ? TagKernels::choose<true>(spec.ways, range_)
+                        : TagKernels::choose<false>(spec.ways, range_);
+  set_bytes_ = size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1);
+}
+
+void TagStore::reshape(const CacheSpec& spec, uint32_t instances, uint32_t line_halvings) {
+  take_shape(spec);
+  line_halvings_ = line_halvings;
+  std::memset(memory_.get(), 0, instances * sets_.value() * set_bytes_);
+  std::ranges::fill(heads_, 0);
 }
 
 }  // namespace numaloc::sim

@@ -49,8 +49,6 @@ class TagStore {
   TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed);
 
   void look_up(Lookup& lookup) { kernel_.look_up(*this, lookup); }
-  // Numbers each line's set among those of all instances.
-  void find_sets(const LookupRequest& request, uint32_t* sets) const;
   // Asks the host for one cache's tags, if it has so few sets that any batch may need them all.
   void prefetch(uint32_t instance) const {
     if (sets_.value() > 4) return;
@@ -61,15 +59,27 @@ class TagStore {
   }
   bool was_written() const { return was_written_; }  // ever
   Arrivals& arrivals() { return arrivals_; }
-  // Marks one cache's dirty lines as clean, and returns them. It may look at only some sets.
-  DirtyLines clean(uint32_t instance, bool (*looks_at)(uint32_t set) = nullptr);
+  // Marks one cache's dirty lines as clean, and returns them.
+  DirtyLines clean(uint32_t instance);
   void empty(uint32_t instance);
   // Takes whole sets out of use, but leaves one. The caches must be empty.
   void set_aside(uint64_t lines) {
     sets_ =
         Divisor(std::max<uint64_t>((spec_.lines - std::min(lines, spec_.lines)) / spec_.ways, 1));
   }
-  uint64_t lines_in_use() const { return sets_.value() * spec_.ways; }  // of each cache
+  uint64_t lines_in_use() const {
+    return sets_.value() * spec_.ways << line_halvings_;
+  }  // of each cache
+
+  // By age in their sets: the clean lines, and the dirty ones.
+  using Held = std::vector<std::array<std::vector<Line>, 2>>;
+  // Those of one cache's lines that are in a sample.
+  Held held(uint32_t instance, uint32_t line_halvings) const;
+  // Empties the caches, and makes them ready for a sample of the lines. They may not outgrow
+  // their first shape.
+  void reshape(const CacheSpec& spec, uint32_t instances, uint32_t line_halvings);
+  uint32_t line_halvings() const { return line_halvings_; }
+  bool can_hold(Line line) const { return range_.lowest <= line && line <= range_.highest; }
 
  private:
   friend struct TagKernels;
@@ -83,12 +93,16 @@ class TagStore {
     void operator()(std::byte* memory) const;
   };
 
-  CacheSpec spec_;
+  void take_shape(const CacheSpec& spec);
+
+  CacheSpec spec_ = {};
+  LineRange range_;
   Line base_;  // tags count lines from here, starting at 1, so that zeroed memory is empty
-  Divisor sets_;
+  Divisor sets_{1};
+  uint32_t line_halvings_ = 0;
   bool has_states_;  // a word for each line: its fill's number, over the sectors that it lacks
-  Kernel kernel_;
-  size_t set_bytes_;  // the tags, and then any states
+  Kernel kernel_ = {};
+  size_t set_bytes_ = 0;  // the tags, and then any states
   std::unique_ptr<std::byte, Unmap> memory_;
   std::vector<uint8_t> heads_;    // by set, for those kept as rings
   std::vector<uint8_t> written_;  // by set: whether it may have a dirty line

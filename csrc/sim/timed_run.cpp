@@ -227,6 +227,10 @@ void TimedRun::issue(Gang gang, Pipeline& pipeline) {
   clock_.activity.compute_pj += units_.pass_access(group.requester.cu, issued.lines, issued.filled,
                                                    copied_bytes, clock_.stretch());
 
+  // A batch of sampled lines may stand for several, and holds its waves until the last would begin.
+  Time last_begins = now;
+  if (issued.lines > kMaxLanes && memory_.line_halvings() != 0)
+    last_begins += (issued.accepted - now) * (issued.lines - kMaxLanes) / issued.lines;
   // The waves that have no record left go on, in as few gangs as they can.
   uint32_t begin = 0, end = 0;
   const auto go_on = [&] {
@@ -247,7 +251,7 @@ void TimedRun::issue(Gang gang, Pipeline& pipeline) {
     if (done == 0) break;
     pipeline.queue.drop_first(member.first);
     if (done < member.size()) split(member, done, pipeline.queue);
-    for (Wave& wave : member.waves()) stall_until(now, wave.time, stalls_.memory_issue);
+    for (Wave& wave : member.waves()) stall_until(last_begins, wave.time, stalls_.memory_issue);
     end_access(member, site.operation);
     if (member.id + member.size() == begin) {
       begin = member.id;

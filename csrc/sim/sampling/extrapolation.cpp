@@ -70,7 +70,7 @@ double set_misses(LevelCounters& level, uint64_t requests, double misses) {
 void take_misses_from(const std::array<TileCounts, 2>& tiles, const Row& simulated, L2Side l2_side,
                       Row& row) {
   const double lines_per_byte = ratio(requests(simulated.levels[kL1]), simulated.requested_bytes);
-  const auto misses = [&](Level level, double TileCounts::* past) -> std::optional<double> {
+  const auto misses = [&](Level level, uint64_t TileCounts::* past) -> std::optional<double> {
     const double seen = static_cast<double>(simulated.levels[level].misses),
                  foreseen = tiles[0].*past * lines_per_byte;
     const double unlike = level == kL2 ? kUnlikeTilesInL2 : kUnlikeTilesInLlc;
@@ -182,13 +182,13 @@ void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) c
   for (uint64_t& sum : links) sum = scaled(remote, ratio(sum, counted));
   std::adjacent_difference(links.begin(), links.end(), links.begin());
 
-  counters.sampled = std::min(
+  const double timed_share = std::min(
       ratio(sum_of(simulated, &Row::requested_bytes), sum_of(rows, &Row::requested_bytes)), 1.0);
   Busy& busy = counters.busy;
   Stalls& stalls = counters.stalls;
   for (double* each : {&stalls.data, &stalls.memory_issue, &stalls.barrier, &stalls.execution,
                        &busy.vector, &busy.matrix, &busy.lds}) {
-    if (counters.sampled > 0) *each /= counters.sampled;
+    if (timed_share > 0) *each /= timed_share;
   }
 }
 

@@ -48,9 +48,7 @@ class SampledRun {
         rows_(memory.counters().rows),
         run_(run),
         sizes_(program_, memory),
-        tiles_(TileCaches::suit(program_, sizes_)
-                   ? std::make_unique<TileCaches>(machine, dispatch, options.unified, sizes_)
-                   : nullptr),
+        tiles_(TileCaches::make(machine, dispatch, dispatcher.slots(), options.unified, sizes_)),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
         windows_(machine, dispatcher, memory, run, times_, options.waits_for_drift),
         extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()),
@@ -77,6 +75,7 @@ class SampledRun {
       }
     }
     end_last_skip(nullptr);
+    memory_.counters().sampled = std::min(windows_.simulated_bytes() / total_bytes_, 1.0);
     extrapolation_.scale(memory_.counters(), tiles_.get());
     memory_.counters().is_rough = is_rough();
     return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
@@ -134,6 +133,7 @@ class SampledRun {
 
   // Returns when every slot is at work again.
   Time take(Skip skip, Window window) {
+    windows_.sample_lines();
     if (tiles_) skip = follow_tiles(program_, dispatcher_, run_, times_, skip, *tiles_);
     warmer_.warm(skip, window, windows_.settling(), skips_ % kSkipsPerLook < 2);
     has_skipped_lock_step_ |= times_.lock_step().holds_many();

@@ -188,19 +188,20 @@ class TileFollower {
         may_empty_(kEmptiedSlots * static_cast<double>(times.live_slots())) {}
 
   Skip follow() && {
+    endings_.reset(slots_.size(), 0);
     for (uint32_t slot = 0; slot < slots_.size(); ++slot) {
       const StepTimes::Slot& state = times_.slots()[slot];
       slots_[slot].step = state.step;
       if (!state.is_live || !estimate(slot)) continue;  // the plan has found them all known
       add_stride(slot, since_now(run_, state.began_at), state.latency);
-      endings_.emplace(skip_.strides[slot].back().end(), slot);
+      await_end(slot);
     }
     tiles_.begin_skip();
-    while (!endings_.empty() && endings_.top().first < skip_.ticks) {
-      const auto [time, slot] = endings_.top();
-      endings_.pop();
+    for (std::optional<uint32_t> slot; (slot = endings_.pop());) {
+      const double time = slots_[*slot].ends_at;
+      if (time >= skip_.ticks) continue;
       dispatcher_.poll(1);
-      if (strides_ > kMaxStrides || !take_step(slot, time)) skip_.ticks = time;
+      if (strides_ > kMaxStrides || !take_step(*slot, time)) skip_.ticks = time;
     }
     tiles_.end_skip(skip_.ticks);
     return std::move(skip_);
@@ -210,8 +211,14 @@ class TileFollower {
   struct Slot {
     Step step;
     std::optional<StepTimes::Estimate> estimate;  // none once a neighbour has changed
-    double jitter = 1;
+    double jitter = 1, ends_at = 0;
   };
+
+  void await_end(uint32_t slot) {
+    const double time = slots_[slot].ends_at = skip_.strides[slot].back().end();
+    endings_.push(slot,
+                  std::max(cycle_of(static_cast<int64_t>(std::max(time, 0.0))), endings_.cycle()));
+  }
 
   bool estimate(uint32_t slot) {
     Slot& at = slots_[slot];
@@ -244,13 +251,13 @@ class TileFollower {
     }
     if (!is_alike && !estimate(slot)) return false;
     started += starts;
-    const double latency = tiles_.touch(die, step, static_cast<double>(run_.now()) + time);
+    const double latency = tiles_.touch(slot, step, static_cast<double>(run_.now()) + time);
     if (Stride& last = skip_.strides[slot].back(); is_alike && last.latency == latency) {
       ++last.count;
     } else {
       add_stride(slot, time, latency);
     }
-    endings_.emplace(skip_.strides[slot].back().end(), slot);
+    await_end(slot);
     return true;
   }
 
@@ -261,7 +268,7 @@ class TileFollower {
   TileCaches& tiles_;
   Skip skip_;
   std::vector<Slot> slots_;
-  Endings endings_;
+  EventQueue endings_;
   double may_empty_;
   size_t strides_ = 0;
 };

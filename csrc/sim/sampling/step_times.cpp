@@ -35,7 +35,7 @@ void StepTimes::begin_step(uint32_t slot, Time now) {
   Slot& state = slots_[slot];
   state.began_at = now;
   if (!tiles_ || state.step.is_past_end()) return;
-  state.latency = tiles_->touch(places_[slot].die, state.step, static_cast<double>(now));
+  state.latency = tiles_->touch(slot, state.step, static_cast<double>(now));
 }
 
 // The start of a workgroup queues behind the stores that ended the last one. A skip leaves none.

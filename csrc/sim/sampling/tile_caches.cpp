@@ -7,17 +7,20 @@ namespace {
 
 // Who wants a tile soon after its fetcher waits almost as long. Queues stretch a fetch, so the wait
 // falls by only this share of the time between them.
-constexpr double kFetchedShare = 0.5;
+constexpr float kFetchedShare = 0.5;
 // Sets fill unevenly, so a tile has lines that go to memory before the last cache is full.
 constexpr double kEvenShare = 0.95;
 constexpr size_t kFewestLengths = 8;
 constexpr double kLeastTileBytes = 8 << 10;  // on average
-
-double ticks(uint32_t cycles) { return static_cast<double>(from_cycles(cycles)); }
+constexpr auto kCycleTicks = static_cast<double>(from_cycles(1));
 
 }  // namespace
 
-bool TileCaches::suit(const Program& program, AccessSizes& sizes) {
+std::unique_ptr<TileCaches> TileCaches::make(const MachineSpec& machine,
+                                             const ScheduledDispatch& dispatch,
+                                             std::span<const WorkgroupSlot> slots, bool unified,
+                                             AccessSizes& sizes) {
+  const Program& program = *dispatch.program;
   std::unordered_set<uint32_t> lengths;
   double bytes = 0, accesses = 0;
   for (const Stream& stream : program.columns().streams) {
@@ -29,53 +32,79 @@ bool TileCaches::suit(const Program& program, AccessSizes& sizes) {
     });
     lengths.insert(longest);
   }
-  return lengths.size() >= kFewestLengths && bytes >= kLeastTileBytes * accesses;
+  if (lengths.size() < kFewestLengths || bytes < kLeastTileBytes * accesses) return nullptr;
+  return std::make_unique<TileCaches>(machine, dispatch, slots, unified, sizes, bytes / accesses);
 }
 
-TileCaches::TileCaches(const MachineSpec& machine, const ScheduledDispatch& dispatch, bool unified,
-                       AccessSizes& sizes)
+TileCaches::TileCaches(const MachineSpec& machine, const ScheduledDispatch& dispatch,
+                       std::span<const WorkgroupSlot> slots, bool unified, AccessSizes& sizes,
+                       double mean_tile_bytes)
     : dispatch_(dispatch),
       sizes_(sizes),
-      dies_per_l2_(machine.dies / machine.l2s_in_use(unified)),
       homes_(machine.l2_side == L2Side::kBoth ? machine.l2s_in_use(unified) : 1),
       counts_(dispatch.operands.none() + 1) {
   // A tile is spread over the partitions, so the slowest of its lines is remote.
-  const double link = machine.partitions > 1 ? ticks(2 * machine.link.latency_cycles) : 0;
-  const auto batch = static_cast<double>(duration(kMaxLanes, machine.l1.lines_per_cycle));
-  const double caches = batch + ticks(machine.l1.latency_cycles + machine.l2.latency_cycles);
+  const uint32_t link = machine.partitions > 1 ? 2 * machine.link.latency_cycles : 0;
+  const auto caches = static_cast<float>(kMaxLanes / machine.l1.lines_per_cycle +
+                                         machine.l1.latency_cycles + machine.l2.latency_cycles);
   l2_latency_ = caches + (machine.l2_side == L2Side::kHome ? link : 0);
   home_latency_ = caches + link;
-  llc_latency_ = home_latency_ + (machine.llc ? ticks(machine.llc->latency_cycles) : 0);
-  memory_latency_ =
-      llc_latency_ + ticks(machine.memory.row_hit_cycles + machine.memory.spread_cycles);
+  llc_latency_ = home_latency_ + (machine.llc ? machine.llc->latency_cycles : 0);
+  memory_latency_ = llc_latency_ + machine.memory.row_hit_cycles + machine.memory.spread_cycles;
 
   const uint32_t groups = machine.l2s_in_use(unified);
+  for (const WorkgroupSlot& slot : slots)
+    slots_.push_back({nullptr, {}, slot.die * groups / machine.dies});
   const double l2_bytes = machine.size_bytes(machine.l2, machine.l2s() / groups);
-  l2s_.assign(groups, TileLru(static_cast<uint64_t>(l2_bytes * (machine.llc ? 1 : kEvenShare))));
-  if (!machine.llc) return;
-  llc_.emplace(
-      static_cast<uint64_t>(machine.size_bytes(*machine.llc, machine.partitions) * kEvenShare));
+  const double part_bytes = mean_tile_bytes / homes_;
+  l2s_.assign(groups, TileLru(l2_bytes * (machine.llc ? 1 : kEvenShare), part_bytes));
+  if (machine.llc)
+    llc_.emplace(machine.size_bytes(*machine.llc, machine.partitions) * kEvenShare, part_bytes);
 }
 
-double TileCaches::touch(uint32_t die, const Step& step, double now) {
+void TileCaches::list_tiles(Slot& slot, const Step& step) {
   const Program& program = *dispatch_.program;
-  const uint32_t l2 = die / dies_per_l2_;
-  double slowest = 0;
+  slot.first_op = step.ops().data();
+  slot.tiles.clear();
   for (const Op& op : step.ops()) {
     if (op.kind != OpKind::kAccess) continue;
-    const Address address = program.address(op, step.iteration());
-    const auto bytes = static_cast<uint32_t>(sizes_.bytes(op) / homes_);
+    slot.tiles.push_back({op, static_cast<uint32_t>(sizes_.bytes(op) / homes_),
+                          operand_at(dispatch_, op, program.address(op, 0)),
+                          writes(program.site(op).operation)});
+  }
+}
+
+__attribute__((flatten)) double TileCaches::touch(uint32_t slot, const Step& step, double now) {
+  Slot& own = slots_[slot];
+  if (own.first_op != step.ops().data()) list_tiles(own, step);
+  const auto cycle = static_cast<uint32_t>(cycle_of(static_cast<int64_t>(now + skipped_ticks_)));
+  float slowest = 0;
+  for (const Tile& tile : own.tiles) {
+    const Address address = dispatch_.program->address(tile.op, step.iteration());
     for (uint32_t home = 0; home < homes_; ++home) {
-      const Part part = {tile_key(address + home, op.argument), bytes, now + skipped_ticks_};
-      const Source source = fetch(part, l2, homes_ == 1 ? l2 : home);
-      if (writes(program.site(op).operation)) continue;
+      const Part part = {tile_key(address + home, tile.op.argument), tile.part_bytes, cycle};
+      const Source source = fetch(part, own.l2, homes_ == 1 ? own.l2 : home);
+      if (tile.is_stored) continue;
       slowest = std::max(slowest, source.latency);
-      TileCounts& counts = counts_[operand_at(dispatch_, op, address)][is_skipping_];
-      counts.past_l2 += source.is_past_l2 ? bytes : 0;
-      counts.past_llc += source.is_past_llc ? bytes : 0;
+      TileCounts& counts = counts_[tile.operand][is_skipping_];
+      counts.past_l2 += source.is_past_l2 * part.bytes;
+      counts.past_llc += source.is_past_llc * part.bytes;
     }
   }
-  return slowest;
+  if (step.iteration() + 1 < step.trips()) prefetch(own, step.iteration() + 1);
+  return slowest * kCycleTicks;
+}
+
+void TileCaches::prefetch(const Slot& slot, uint32_t iteration) const {
+  for (const Tile& tile : slot.tiles) {
+    const Address address = dispatch_.program->address(tile.op, iteration);
+    for (uint32_t home = 0; home < homes_; ++home) {
+      const uint64_t key = tile_key(address + home, tile.op.argument);
+      l2s_[slot.l2].prefetch(key);
+      if (homes_ > 1 && home != slot.l2) l2s_[home].prefetch(key);
+      if (llc_) llc_->prefetch(key);
+    }
+  }
 }
 
 template <class Beyond>
@@ -83,8 +112,8 @@ TileCaches::Source TileCaches::look_up(TileLru& cache, const Part& part, Source 
                                        Beyond&& beyond) {
   const auto [fetch, is_hit] = cache.touch(part.key, part.bytes);
   if (is_hit) {
-    hit.latency =
-        std::max(hit.latency, fetch.latency - kFetchedShare * std::max(part.at - fetch.at, 0.0));
+    const auto since = static_cast<float>(std::max(static_cast<int32_t>(part.at - fetch.at), 0));
+    hit.latency = std::max(hit.latency, fetch.latency - kFetchedShare * since);
     return hit;
   }
   const Source source = beyond();

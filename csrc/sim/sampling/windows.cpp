@@ -37,6 +37,7 @@ Windows::Windows(const MachineSpec& machine, const Dispatcher& dispatcher, Memor
                  TimedRun& run, StepTimes& times, bool waits_for_drift)
     : machine_(machine),
       dispatcher_(dispatcher),
+      memory_(memory),
       clock_(memory.clock()),
       rows_(memory.counters().rows),
       run_(run),
@@ -48,6 +49,15 @@ Mark Windows::mark() const {
   Mark now = {static_cast<double>(run_.now())};
   for (const Row& row : rows_) now.bytes += static_cast<double>(row.requested_bytes);
   return now;
+}
+
+void Windows::sample_lines() {
+  if (memory_.line_halvings() == 0) unsampled_bytes_ = mark().bytes;
+  memory_.sample_lines();
+}
+
+double Windows::simulated_bytes() const {
+  return unsampled_bytes_ + (mark().bytes - unsampled_bytes_) / (1 << memory_.line_halvings());
 }
 
 template <class IsDone>
@@ -151,6 +161,7 @@ bool Windows::is_fragile(const Window& window) const {
 // Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow
 // fall can pause, so each window is compared with the one before last.
 std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
+  sample_lines();
   const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
   double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
   double last = INFINITY, before_last = INFINITY;

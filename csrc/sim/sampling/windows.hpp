@@ -45,6 +45,11 @@ class Windows {
   // With no steady state, ever longer windows keep the cost of looking for one small.
   void lengthen() { longer_ *= 1.25; }
 
+  // Call once the result can no longer be exact. Windows are cheaper from then on.
+  void sample_lines();
+  // A sampled line counts only for itself.
+  double simulated_bytes() const;
+
   bool may_drift() const { return has_seen_fragile_sharing_ || has_seen_loose_sharing_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
@@ -72,6 +77,7 @@ class Windows {
 
   const MachineSpec& machine_;
   const Dispatcher& dispatcher_;
+  MemorySystem& memory_;
   Clock& clock_;
   const std::vector<Row>& rows_;
   TimedRun& run_;
@@ -81,7 +87,7 @@ class Windows {
   Mark settling_;
   Time restarted_by_ = 0;
   uint32_t unsteady_windows_ = 0;  // in a row
-  double longer_ = 1, round_steps_ = 0;
+  double longer_ = 1, round_steps_ = 0, unsampled_bytes_ = 0;
   bool takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false,
        has_seen_loose_sharing_ = false;
 };

@@ -1,0 +1,47 @@
+// Lets only a sample of the lines go on to the L2, or past it.
+//
+// Each counts, and books every queue, for those of its batch that stayed behind. The caches beyond
+// have shrunk to match, so they keep a line for as long as before.
+#pragma once
+
+#include <vector>
+
+#include "sim/machine.hpp"
+#include "sim/stage.hpp"
+
+namespace numaloc::sim {
+
+class LineSampling final : public Stage {
+ public:
+  // Whether the caches from the L2 on would take a fair sample.
+  static bool suits(const MachineSpec& machine);
+  // What one of those caches becomes.
+  static CacheSpec shrink(CacheSpec spec, const MachineSpec& machine);
+  // Of a timed batch. Larger batches than a chip's are quicker to simulate.
+  static size_t most_lines(const MachineSpec& machine);
+
+  LineSampling(const Context& context, Stage& below) : context_(context), below_(below) {}
+
+  Timing serve(const Batch& batch) override;
+  void begin_dispatch() { rows_.assign(context_.counters.rows.size(), {}); }
+
+ private:
+  // A batch with no sampled line takes as long as the last of its row did, and the next one stands
+  // for it. After this many lines one goes anyway, since a few hot lines may all lack a sample.
+  static constexpr uint32_t kMostOwedLines = 64;
+
+  struct RowState {
+    uint32_t owed_lines = 0;
+    Timing last;  // from its start
+  };
+
+  size_t choose(const Batch& batch);
+
+  const Context& context_;
+  Stage& below_;
+  std::vector<RowState> rows_;
+  PerLine<Line> lines_{};
+  PerLine<Sectors> sectors_{};
+};
+
+}  // namespace numaloc::sim
