@@ -39,7 +39,8 @@ Timing Cache::serve_as(const Batch& batch) {
   const Operation operation = kPlain ? Operation::kRead : batch.operation;
   const bool is_copy = role_.policy == Policy::kCopy, is_atomic = operation == Operation::kAtomic;
   const bool passes_by =
-      is_atomic ? role_.passes_atomics : role_.level == kL1 && batch.hints.skips_l1;
+      is_atomic ? role_.passes_atomics
+                : role_.level == kL1 && (batch.hints.skips_l1 || (!kTimed && context_.warming));
   // An atomic that reaches a cache at its home executes there.
   const bool keeps_write =
       role_.owner ? role_.policy == Policy::kWriteBack && !passes_by && !batch.hints.writes_through
@@ -207,13 +208,13 @@ Time Cache::clean(std::span<const Requester> owners, Time now, bool empties) {
   return done;
 }
 
-void Cache::resample(const CacheSpec& spec, std::span<const Requester> owners) {
+void Cache::resample(std::span<const Requester> owners) {
   TagStore& tags = array_.tags_;
   const uint32_t group = 1 << tags.line_halvings();
   std::vector<TagStore::Held> held;
   for (uint32_t at = 0; at < owners.size(); ++at)
     held.push_back(tags.held(at, context_.line_halvings));
-  tags.reshape(spec, static_cast<uint32_t>(owners.size()), context_.line_halvings);
+  tags.resize(context_.line_halvings);
   for (uint32_t at = 0; at < owners.size(); ++at) {
     for (const auto& of_one_age : held[at] | std::views::reverse) {
       for (const bool is_dirty : {false, true}) {

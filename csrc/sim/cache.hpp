@@ -77,9 +77,9 @@ class Cache final : public Stage {
   // Writes back all dirty lines, and returns when that is done. `owners` holds a requester for each
   // instance.
   Time clean(std::span<const Requester> owners, Time now, bool empties);
-  // Takes the shape of `spec`, for the context's sample of lines. It keeps the lines of that
+  // Changes size to suit the context's sample of lines. It keeps the lines of that
   // sample, and a line that stood for its group brings the group back.
-  void resample(const CacheSpec& spec, std::span<const Requester> owners);
+  void resample(std::span<const Requester> owners);
 
  private:
   template <bool kTimed, bool kPlain>

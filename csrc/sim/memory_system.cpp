@@ -106,7 +106,7 @@ Hints MemorySystem::hints_for(const Site& site) const {
 }
 
 void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
-  resample(0);
+  sample_lines(0);
   program_ = dispatch.program;
   coalescer_.reset(*program_);
   l1_->array->set_aside(dispatch.l1_lds_bytes >> machine_.line_shift);
@@ -119,18 +119,11 @@ void MemorySystem::begin_dispatch(const ScheduledDispatch& dispatch) {
   for (const Site& site : program_->columns().sites) sites_.push_back({0, hints_for(site)});
 }
 
-void MemorySystem::sample_lines() {
-  if (LineSampling::suits(machine_)) resample(kSampleHalvings);
-}
-
-void MemorySystem::resample(uint32_t line_halvings) {
+void MemorySystem::sample_lines(uint32_t line_halvings) {
   if (std::exchange(context_.line_halvings, line_halvings) == line_halvings) return;
-  const bool is_sample = line_halvings != 0;
-  most_lines_ = is_sample ? LineSampling::most_lines(machine_) : kMaxLanes;
-  for (const CacheLevel& level : levels_ | std::views::drop(scalar_l1_ ? 2 : 1)) {
-    const CacheSpec& whole = level.array->spec();
-    level.cache->resample(is_sample ? LineSampling::shrink(whole, machine_) : whole, level.owners);
-  }
+  most_lines_ = line_halvings == 0 ? kMaxLanes : LineSampling::most_lines(machine_);
+  for (const CacheLevel& level : levels_ | std::views::drop(scalar_l1_ ? 2 : 1))
+    level.cache->resample(level.owners);
 }
 
 void MemorySystem::warm(const Requester& from, const Op& op, Address address, bool past_l2) {

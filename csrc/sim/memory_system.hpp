@@ -35,9 +35,8 @@ class MemorySystem {
   const CacheArray& l1s() const { return *l1_->array; }
   Clock& clock() { return context_.clock; }
 
-  // For the rest of the dispatch, only a sample of the lines goes on to the L2, if the caches from
-  // there on would take a fair one.
-  void sample_lines();
+  // For the rest of the dispatch, only 1 in 2^this of the lines goes on to the L2.
+  void sample_lines(uint32_t line_halvings);
   uint32_t line_halvings() const { return context_.line_halvings; }
 
   // Puts an access's lines in the L2 and beyond, or with `past_l2` only beyond, and takes no time.
@@ -63,7 +62,6 @@ class MemorySystem {
   Kind& add_stage(Arguments&&... arguments);
   Cache& add_cache(const CacheSpec& spec, Cache::Role role, Stage& below);
   Stage& add_l2(Stage& memory_side, bool unified);
-  void resample(uint32_t line_halvings);
   Hints hints_for(const Site& site) const;
   void clean_untimed(const CacheLevel& level, bool empties);
 

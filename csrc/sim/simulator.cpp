@@ -55,7 +55,8 @@ std::vector<DispatchCounters> simulate(const MachineSpec& machine, const Placeme
       TimedRun run(machine, dispatch, dispatcher, *memory, events, options.seed);
       Time skipped = 0;
       if (options.fast && can_be_sampled(dispatch)) {
-        skipped = run_sampled(machine, dispatch, options, dispatcher, *memory, run, start);
+        skipped = run_sampled(machine, dispatch, options, dispatcher, *memory, run, start,
+                              &dispatch == &dispatches.back());
       } else {
         run.start(start);
         run.run_until(UINT64_MAX);

@@ -254,19 +254,24 @@ struct TagKernels {
     for (uint32_t age = 0; age < store.spec_.ways; ++age) {
       const uint32_t position = store.heads_[set] + age;
       const Word tag = tags[std::min(position, position - store.spec_.ways)];
+      if (tag == 0) return;
       const Line line = store.base_ + (tag >> 1);
-      if (tag != 0 && is_in_sample(line, halvings)) out[age][tag & 1].push_back(line);
+      if (is_in_sample(line, halvings)) out[age][tag & 1].push_back(line);
     }
   }
 };
 
 TagStore::TagStore(const CacheSpec& spec, uint32_t instances, LineRange range, bool timed)
-    : range_(range),
+    : spec_(spec),
+      highest_(range.highest),
       base_(range.lowest - 1),
+      sets_(spec.lines / spec.ways),
       has_states_(timed || can_lack_data(spec)),
-      heads_(instances * (spec.lines / spec.ways)),
+      kernel_(has_states_ ? TagKernels::choose<true>(spec.ways, range)
+                          : TagKernels::choose<false>(spec.ways, range)),
+      set_bytes_(size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1)),
+      heads_(instances * sets_.value()),
       written_(heads_.size()) {
-  take_shape(spec);
   // Mapped memory is zero, aligned, and costs nothing until it is touched.
   const size_t size_bytes = instances * sets_.value() * set_bytes_;
   void* memory = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -310,19 +315,10 @@ TagStore::Held TagStore::held(uint32_t instance, uint32_t line_halvings) const {
   return lines;
 }
 
-void TagStore::take_shape(const CacheSpec& spec) {
-  spec_ = spec;
-  sets_ = Divisor(spec.lines / spec.ways);
-  kernel_ = has_states_ ? TagKernels::choose<true>(spec.ways, range_)
-                        : TagKernels::choose<false>(spec.ways, range_);
-  set_bytes_ = size_t{spec.ways} * kernel_.word_bytes * (has_states_ ? 2 : 1);
-}
-
-void TagStore::reshape(const CacheSpec& spec, uint32_t instances, uint32_t line_halvings) {
-  take_shape(spec);
+void TagStore::resize(uint32_t line_halvings) {
   line_halvings_ = line_halvings;
-  std::memset(memory_.get(), 0, instances * sets_.value() * set_bytes_);
-  std::ranges::fill(heads_, 0);
+  sets_ = Divisor(spec_.lines / spec_.ways >> line_halvings);
+  std::memset(memory_.get(), 0, (heads_.size() >> line_halvings) * set_bytes_);
 }
 
 }  // namespace numaloc::sim

@@ -75,11 +75,10 @@ class TagStore {
   using Held = std::vector<std::array<std::vector<Line>, 2>>;
   // Those of one cache's lines that are in a sample.
   Held held(uint32_t instance, uint32_t line_halvings) const;
-  // Empties the caches, and makes them ready for a sample of the lines. They may not outgrow
-  // their first shape.
-  void reshape(const CacheSpec& spec, uint32_t instances, uint32_t line_halvings);
+  // Empties the caches, and leaves them as many sets as a sample of the lines would fill.
+  void resize(uint32_t line_halvings);
   uint32_t line_halvings() const { return line_halvings_; }
-  bool can_hold(Line line) const { return range_.lowest <= line && line <= range_.highest; }
+  bool can_hold(Line line) const { return line - base_ - 1 < highest_ - base_; }
 
  private:
   friend struct TagKernels;
@@ -93,16 +92,14 @@ class TagStore {
     void operator()(std::byte* memory) const;
   };
 
-  void take_shape(const CacheSpec& spec);
-
-  CacheSpec spec_ = {};
-  LineRange range_;
+  CacheSpec spec_;
+  Line highest_;
   Line base_;  // tags count lines from here, starting at 1, so that zeroed memory is empty
-  Divisor sets_{1};
+  Divisor sets_;
   uint32_t line_halvings_ = 0;
   bool has_states_;  // a word for each line: its fill's number, over the sectors that it lacks
-  Kernel kernel_ = {};
-  size_t set_bytes_ = 0;  // the tags, and then any states
+  Kernel kernel_;
+  size_t set_bytes_;  // the tags, and then any states
   std::unique_ptr<std::byte, Unmap> memory_;
   std::vector<uint8_t> heads_;    // by set, for those kept as rings
   std::vector<uint8_t> written_;  // by set: whether it may have a dirty line

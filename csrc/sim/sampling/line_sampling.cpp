@@ -8,7 +8,6 @@ namespace numaloc::sim {
 namespace {
 
 constexpr uint64_t kFewestSets = 256;
-constexpr uint32_t kFewestHalvedWays = 16;
 constexpr uint32_t kBatchesInFlight =
     4;  // at least, or they would wait for each other's miss slots
 
@@ -17,21 +16,10 @@ constexpr uint32_t kBatchesInFlight =
 // With fewer sets, an index that is not hashed would lose its conflicts.
 bool LineSampling::suits(const MachineSpec& machine) {
   const auto suits_one = [](const CacheSpec& spec) {
-    return spec.hashed && spec.lines / spec.ways >= kFewestSets;
+    const uint64_t sets = spec.lines / spec.ways;
+    return spec.hashed && sets >= kFewestSets && sets % (1 << kSampleHalvings) == 0;
   };
   return suits_one(machine.l2) && (!machine.llc || suits_one(*machine.llc));
-}
-
-// A batch waits for memory once any of its lines is evicted, which happens later to a few lines
-// than to many. Sharers would then stay together for too long. With half the ways, lines leave
-// less evenly, and the first of a sample goes about when the first of them all would.
-CacheSpec LineSampling::shrink(CacheSpec spec, const MachineSpec& machine) {
-  spec.lines >>= kSampleHalvings;
-  if (!machine.llc && spec.ways >= kFewestHalvedWays) {
-    spec.dirty_ways = (std::min(spec.dirty_ways, spec.ways) + 1) / 2;
-    spec.ways /= 2;
-  }
-  return spec;
 }
 
 size_t LineSampling::most_lines(const MachineSpec& machine) {

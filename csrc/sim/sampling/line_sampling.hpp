@@ -15,8 +15,6 @@ class LineSampling final : public Stage {
  public:
   // Whether the caches from the L2 on would take a fair sample.
   static bool suits(const MachineSpec& machine);
-  // What one of those caches becomes.
-  static CacheSpec shrink(CacheSpec spec, const MachineSpec& machine);
   // Of a timed batch. Larger batches than a chip's are quicker to simulate.
   static size_t most_lines(const MachineSpec& machine);
 

@@ -1,7 +1,6 @@
 #include "sim/sampling/sampled_run.hpp"
 
 #include <map>
-#include <numeric>
 #include <utility>
 
 #include "sim/sampling/convoys.hpp"
@@ -16,7 +15,7 @@ constexpr uint64_t kFewestRecords = 1 << 15;
 constexpr uint32_t kSkipsPerLook = 8;
 
 // A skip aims at this share of the dispatch, and at this many times what a sample costs.
-constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 18;
+constexpr double kSkippedShare = 1.0 / 10, kLeastGain = 20;
 // It grows while the windows on either side of one agree this well, in pace and in hit rates.
 constexpr double kAgreement = 0.02, kLongestSkip = 4;
 constexpr double kGrownShare = 1.0 / 3;  // at most, where two windows are all that tell of it
@@ -24,6 +23,8 @@ constexpr double kGrownShare = 1.0 / 3;  // at most, where two windows are all t
 constexpr double kFirstSkip = 0.25;
 constexpr double kShortestSkip = 1.5;   // times what was last simulated
 constexpr double kWarmingCost = 0.25;   // of a byte, against simulating it
+constexpr double kSampledCost = 0.5;    // of either, once lines are sampled
+constexpr double kDriftingSkip = 0.45;  // of the dispatch
 constexpr double kConvoyBytes = 250e9;  // a larger dispatch would take minutes to run whole
 constexpr double kNearlyWhole = 0.9;
 
@@ -40,7 +41,8 @@ double emptied_share(const Skip& skip) {
 class SampledRun {
  public:
   SampledRun(const MachineSpec& machine, const ScheduledDispatch& dispatch,
-             const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory, TimedRun& run)
+             const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory, TimedRun& run,
+             bool is_last)
       : machine_(machine),
         program_(*dispatch.program),
         dispatcher_(dispatcher),
@@ -48,11 +50,12 @@ class SampledRun {
         rows_(memory.counters().rows),
         run_(run),
         sizes_(program_, memory),
+        survey_(machine, dispatch, dispatcher.slots().size(), sizes_),
         tiles_(TileCaches::make(machine, dispatch, dispatcher.slots(), options.unified, sizes_)),
         times_(program_, machine, dispatcher.slots(), run.residents(), tiles_.get()),
-        windows_(machine, dispatcher, memory, run, times_, options.waits_for_drift),
-        extrapolation_(bytes_by_row(dispatch), machine.l2_side, !memory.was_written()),
-        warmer_(machine, program_, options, dispatcher, memory, sizes_, extrapolation_) {
+        windows_(machine, survey_, dispatcher, memory, run, times_, options.waits_for_drift),
+        extrapolation_(survey_.bytes_by_row, machine.l2_side, !memory.was_written()),
+        warmer_(machine, program_, options, dispatcher, memory, sizes_, extrapolation_, is_last) {
     if (tiles_) convoys_.emplace(machine, dispatch, dispatcher, options.unified, sizes_);
   }
 
@@ -61,13 +64,14 @@ class SampledRun {
     for (bool goes_on = windows_.settle(std::nullopt); goes_on;) {
       auto window = windows_.next(kinds_to_see());
       if (!window) break;
-      if (!is_next_window_alike_ || window->has_drifted || !windows_.has_kept(slots_after_skip_)) {
+      if (!is_next_window_alike_ || (window->has_drifted && !last_window_.has_drifted) ||
+          !windows_.has_kept(slots_after_skip_)) {
         end_last_skip(nullptr);
       }
       if (!window->is_steady) continue;
       end_last_skip(&*window);
       const bool must_run =
-          convoys_ && total_bytes_ < kConvoyBytes && convoys_->forbid_skip(*window);
+          convoys_ && survey_.bytes < kConvoyBytes && convoys_->forbid_skip(*window);
       if (auto skip = must_run ? std::nullopt : plan(*window)) {
         goes_on = windows_.settle(take(std::move(*skip), std::move(*window)));
       } else {
@@ -75,26 +79,13 @@ class SampledRun {
       }
     }
     end_last_skip(nullptr);
-    memory_.counters().sampled = std::min(windows_.simulated_bytes() / total_bytes_, 1.0);
+    memory_.counters().sampled = std::min(windows_.simulated_bytes() / survey_.bytes, 1.0);
     extrapolation_.scale(memory_.counters(), tiles_.get());
     memory_.counters().is_rough = is_rough();
     return static_cast<Time>(std::min<double>(skipped_ticks_, kTimeLimit));
   }
 
  private:
-  std::vector<uint64_t> bytes_by_row(const ScheduledDispatch& dispatch) {
-    std::vector<uint64_t> bytes(rows_.size());
-    for (const uint32_t workgroup : dispatch.order) {
-      program_.for_each_op(program_.streams(workgroup)[0], [&](const Op& op, uint32_t trips) {
-        if (op.kind != OpKind::kAccess) return;
-        const uint32_t operand = operand_at(dispatch, op, program_.address(op, 0));
-        bytes[row_of(operand, writes(program_.site(op).operation))] += sizes_.bytes(op) * trips;
-      });
-    }
-    total_bytes_ = std::accumulate(bytes.begin(), bytes.end(), 0.0);
-    return bytes;
-  }
-
   bool is_rough() const {
     if (memory_.counters().sampled > kNearlyWhole) return false;
     const Window whole = {std::vector<Row>(rows_.size()), rows_, {}};
@@ -110,19 +101,21 @@ class SampledRun {
     return kinds;
   }
 
-  // A skip would undo some of a drift, so after one it goes as far as it can.
+  // A skip undoes some of a drift, so after one it goes far.
   std::optional<Skip> plan(const Window& window) const {
     const Mark &settling = windows_.settling(), &length = window.length;
-    const double cost = settling.bytes + length.bytes + kWarmingCost * warmer_.warmed_bytes();
+    const double cost = (settling.bytes + length.bytes + kWarmingCost * warmer_.warmed_bytes()) *
+                        (memory_.line_halvings() == 0 ? 1 : kSampledCost);
     // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
     const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
     // A very long dispatch can afford more windows, and has more time in which to change.
     const double share =
-        std::clamp(2 * std::sqrt(cost / total_bytes_), kSkippedShare / 4, kSkippedShare);
-    const double usual = std::max(share * total_bytes_, kLeastGain * cost) * variation;
+        std::clamp(2 * std::sqrt(cost / survey_.bytes), kSkippedShare / 4, kSkippedShare);
+    const double usual = std::max(share * survey_.bytes, kLeastGain * cost) * variation;
     const double grown =
-        std::min(usual * growth_, std::max(usual, (tiles_ ? 1 : kGrownShare) * total_bytes_));
-    const double bytes = window.has_drifted ? total_bytes_ : grown;
+        std::min(usual * growth_, std::max(usual, (tiles_ ? 1 : kGrownShare) * survey_.bytes));
+    const double after_drift = (windows_.follows_drift() ? kDriftingSkip : 1) * survey_.bytes;
+    const double bytes = window.has_drifted ? after_drift : grown;
     Skip skip =
         plan_skip(program_, machine_, dispatcher_, run_, times_,
                   bytes * length.ticks / std::max(length.bytes, 1.0), 1.25 * settling.ticks);
@@ -133,7 +126,8 @@ class SampledRun {
 
   // Returns when every slot is at work again.
   Time take(Skip skip, Window window) {
-    windows_.sample_lines();
+    // Filling a whole LLC would cost more than the windows do.
+    if (machine_.llc) windows_.sample_lines();
     if (tiles_) skip = follow_tiles(program_, dispatcher_, run_, times_, skip, *tiles_);
     warmer_.warm(skip, window, windows_.settling(), skips_ % kSkipsPerLook < 2);
     has_skipped_lock_step_ |= times_.lock_step().holds_many();
@@ -154,8 +148,10 @@ class SampledRun {
     dispatcher_.skip(skip.started, live_before - restarts.size());
     run_.restart(restarts, skip.residents);
     skipped_ticks_ += last_skip_ticks_ = skip.ticks;
+    times_.paces().end_skip();
     memory_.clock().pass(skip.ticks / from_cycles(1));
-    is_next_window_alike_ = !window.has_drifted && !skip.enters_last_round;
+    is_next_window_alike_ =
+        !skip.enters_last_round && !(window.has_drifted && dispatcher_.unstarted() == 0);
     next_weight_ = Windows::keeps(live_before, restarts.size()) ? 0.5 : emptied_share(skip);
     last_window_ = std::move(window);
     slots_after_skip_ = restarts.size();
@@ -217,11 +213,11 @@ class SampledRun {
   std::vector<Row>& rows_;
   TimedRun& run_;
   AccessSizes sizes_;
+  const Survey survey_;
   std::unique_ptr<TileCaches> tiles_;
   std::optional<Convoys> convoys_;
   StepTimes times_;
   Windows windows_;
-  double total_bytes_ = 0;
   Extrapolation extrapolation_;
   Warmer warmer_;
   double growth_ = 1;
@@ -243,8 +239,8 @@ bool can_be_sampled(const ScheduledDispatch& dispatch) {
 
 Time run_sampled(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                  const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory,
-                 TimedRun& run, Time start) {
-  return SampledRun(machine, dispatch, options, dispatcher, memory, run).run(start);
+                 TimedRun& run, Time start, bool is_last) {
+  return SampledRun(machine, dispatch, options, dispatcher, memory, run, is_last).run(start);
 }
 
 }  // namespace numaloc::sim

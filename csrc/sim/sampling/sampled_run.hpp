@@ -19,6 +19,6 @@ bool can_be_sampled(const ScheduledDispatch& dispatch);
 // Returns the time that it skipped, and scales the memory system's counters.
 Time run_sampled(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                  const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory,
-                 TimedRun& run, Time start);
+                 TimedRun& run, Time start, bool is_last);
 
 }  // namespace numaloc::sim

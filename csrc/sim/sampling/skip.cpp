@@ -93,8 +93,8 @@ class Planner {
       const double slowness =
           run_.jitter().slowness(step.workgroup(), step.loop_position()) *
           std::max(std::pow(estimate->paced_by_compute, kHoldingPower), unheld_share_);
-      const double each =
-          estimate->ticks * (times_.lock_step().holds(slot, step) ? 1 : 1 + slowness);
+      const double each = estimate->ticks * times_.paces().share(slot) *
+                          (times_.lock_step().holds(slot, step) ? 1 : 1 + slowness);
       time = std::max(time, -each);  // a step that is overdue ends now
       time = skip_.strides[slot]
                  .emplace_back(Stride{step, step.alike(), time, each, estimate->latency})

@@ -5,6 +5,7 @@
 
 #include "sim/residents.hpp"
 #include "sim/sampling/lock_step.hpp"
+#include "sim/sampling/slot_paces.hpp"
 #include "sim/sampling/tile_caches.hpp"
 
 namespace numaloc::sim {
@@ -42,6 +43,7 @@ class StepTimes {
 
   // What the run reports.
   void begin_workgroup(uint32_t slot, uint32_t workgroup, Time now) {
+    paces_.begin_workgroup(slot, static_cast<double>(now));
     place(slot, Step(program_, workgroup), now);
   }
   void end_step(uint32_t slot, Time now, Waits waits);
@@ -52,6 +54,8 @@ class StepTimes {
   const std::vector<Slot>& slots() const { return slots_; }
   bool follows_tiles() const { return tiles_; }
   const LockStep& lock_step() const { return lock_step_; }
+  SlotPaces& paces() { return paces_; }
+  const SlotPaces& paces() const { return paces_; }
   size_t live_slots() const { return live_slots_; }
   // Since the window began.
   double steps_per_slot() const {
@@ -109,6 +113,7 @@ class StepTimes {
   const Residents& residents_;
   TileCaches* tiles_;
   LockStep lock_step_;
+  SlotPaces paces_{slots_.size()};
   size_t live_slots_ = 0, steps_ = 0;
   uint32_t window_ = 0;
   // A setting is a kind with its size and the number of workgroups on the same SIMDs. The last

@@ -9,22 +9,38 @@ constexpr double kLongestWalk = 64;  // times what was last simulated
 
 }  // namespace
 
-void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again) {
+// Whether the dispatch will end before it has replaced what the LLC holds.
+bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
   const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
+  double steps = 0;
+  for (const std::vector<Stride>& strides : skip.strides) {
+    if (!strides.empty()) steps += strides.back().first.alike() - strides.back().count;
+  }
+  return started == dispatcher_.unstarted() && machine_.llc &&
+         steps * missed_bytes_per_step <
+             2 * machine_.size_bytes(*machine_.llc, machine_.partitions);
+}
+
+void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again) {
+  const double missed_bytes =
+      window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift);
   // Later dispatches find what the last skips leave, an observer measures distances to it, and
   // the rate of write-backs needs some stores between two flushes.
   const bool needs_old_lines =
-      started == dispatcher_.unstarted() || options_.observer || !extrapolation_.has_clean_start();
+      (!is_last_dispatch_ && ends_soon(skip, missed_bytes / window.steps)) || options_.observer ||
+      !extrapolation_.has_clean_start();
   const bool llc_hits = window.hit_rate(kLlc) > kNotableHits;
+  const bool walks_far = looks_again || skip.enters_last_round ||
+                         (llc_hits && llc_walked_bytes_ == 0) ||
+                         (needs_old_lines && llc_walked_bytes_ != 0);
   const WarmingLimits limits = {
       .walked_bytes = kLongestWalk * (settling.bytes + window.length.bytes),
       .l2_hits = window.hit_rate(kL2) > kNotableHits,
       .llc_hits = llc_hits,
-      .missed_share = window.count(kLlc, &LevelCounters::misses) * (1 << machine_.line_shift) /
-                      std::max(window.length.bytes, 1.0),
-      .looks_past_l2 = has_filled_llc_ || llc_hits || looks_again,
+      .missed_share = missed_bytes / std::max(window.length.bytes, 1.0),
+      .llc_walked_bytes = walks_far ? INFINITY : llc_walked_bytes_,
       .needs_old_lines = needs_old_lines};
-  const bool looks = warmed_bytes_ != 0 || limits.l2_hits || limits.looks_past_l2;
+  const bool looks = warmed_bytes_ != 0 || limits.l2_hits || limits.llc_walked_bytes > 0;
   const Warming warming = looks ? plan_warming(program_, machine_, options_.unified,
                                                dispatcher_.slots(), skip, limits, sizes_)
                                 : Warming();
@@ -34,7 +50,8 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
     memory_.flush_llc();
     extrapolation_.end_flush(rows);
   }
-  warmed_bytes_ = replay(warming), has_filled_llc_ = warming.fills_llc;
+  warmed_bytes_ = replay(warming);
+  if (walks_far) llc_walked_bytes_ = warming.llc_walked_bytes;
   extrapolation_.end_warming(before, rows);
 }
 

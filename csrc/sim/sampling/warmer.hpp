@@ -12,14 +12,15 @@ class Warmer {
  public:
   Warmer(const MachineSpec& machine, const Program& program, const RunOptions& options,
          const Dispatcher& dispatcher, MemorySystem& memory, AccessSizes& sizes,
-         Extrapolation& extrapolation)
+         Extrapolation& extrapolation, bool is_last_dispatch)
       : machine_(machine),
         program_(program),
         options_(options),
         dispatcher_(dispatcher),
         memory_(memory),
         sizes_(sizes),
-        extrapolation_(extrapolation) {}
+        extrapolation_(extrapolation),
+        is_last_dispatch_(is_last_dispatch) {}
 
   // Call before the dispatcher has taken the skip. Unless it `looks_again`, it passes over a cache
   // that did not matter last time.
@@ -27,6 +28,7 @@ class Warmer {
   double warmed_bytes() const { return warmed_bytes_; }  // last time
 
  private:
+  bool ends_soon(const Skip& skip, double missed_bytes_per_step) const;
   double replay(const Warming& warming);
 
   const MachineSpec& machine_;
@@ -36,8 +38,9 @@ class Warmer {
   MemorySystem& memory_;
   AccessSizes& sizes_;
   Extrapolation& extrapolation_;
+  const bool is_last_dispatch_;
   double warmed_bytes_ = 0;
-  bool has_filled_llc_ = false;
+  double llc_walked_bytes_ = 0;  // that the LLC needed, when the walk last went far
 };
 
 }  // namespace numaloc::sim

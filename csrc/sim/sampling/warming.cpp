@@ -1,6 +1,7 @@
 #include "sim/sampling/warming.hpp"
 
 #include <ranges>
+#include <unordered_map>
 #include <utility>
 
 namespace numaloc::sim {
@@ -52,22 +53,42 @@ class LaterUses {
   size_t size_ = 0;
 };
 
-// Calls visit(slot, step, iteration) from the end of the skip, while it returns true. It sweeps
+struct Position {
+  const Stride *stride, *first;
+  uint32_t slot, steps_left;
+  uint32_t copies = 1;
+
+  double time() const { return stride->begin + stride->each * (steps_left - 1); }
+};
+
+// Where each slot ends the skip. Those that run one loop side by side behind one L2 use the same
+// tiles together, so the first stands for all.
+template <class L2Of>
+std::vector<Position> last_positions(const Skip& skip, L2Of&& l2_of) {
+  std::vector<Position> positions;
+  std::unordered_map<uint64_t, size_t> packs;
+  for (uint32_t slot = 0; slot < skip.strides.size(); ++slot) {
+    const std::vector<Stride>& strides = skip.strides[slot];
+    if (strides.empty()) continue;
+    if (const Stride& only = strides[0]; strides.size() == 1 && only.first.is_steady()) {
+      const uint32_t end = only.first.iteration() + only.count;
+      const uint64_t key = combine(combine(only.first.loop_key(), l2_of(slot)),
+                                   uint64_t{end / 2} << 32 | only.count / 2);
+      const auto [pack, is_new] = packs.try_emplace(key, positions.size());
+      if (!is_new) {
+        ++positions[pack->second].copies;
+        continue;
+      }
+    }
+    positions.push_back({&strides.back(), strides.data(), slot, strides.back().count});
+  }
+  return positions;
+}
+
+// Calls visit(position, iteration) from the end of the skip, while it returns true. It sweeps
 // over the slots, part of a step at a time.
 template <class Visit>
-void walk_backwards(const Skip& skip, Visit&& visit) {
-  struct Position {
-    const Stride *stride, *first;
-    uint32_t slot, steps_left;
-
-    double time() const { return stride->begin + stride->each * (steps_left - 1); }
-  };
-  std::vector<Position> positions;
-  for (uint32_t slot = 0; const std::vector<Stride>& strides : skip.strides) {
-    if (!strides.empty())
-      positions.push_back({&strides.back(), strides.data(), slot, strides.back().count});
-    ++slot;
-  }
+void walk_backwards(std::vector<Position> positions, Visit&& visit) {
   while (!positions.empty()) {
     double latest = positions[0].time(), step_ticks = 0;
     for (const Position& at : positions) {
@@ -76,8 +97,7 @@ void walk_backwards(const Skip& skip, Visit&& visit) {
     }
     for (Position& at : positions | std::views::reverse) {
       while (at.steps_left != 0 && at.time() >= latest - kSweptSteps * step_ticks) {
-        const Step& first = at.stride->first;
-        if (!visit(at.slot, first, first.iteration() + --at.steps_left)) return;
+        if (!visit(at, at.stride->first.iteration() + --at.steps_left)) return;
         if (at.steps_left == 0 && at.stride != at.first) at.steps_left = (--at.stride)->count;
       }
     }
@@ -93,16 +113,17 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
   const uint32_t l2s = machine.l2s(), groups = machine.l2s_in_use(unified);
   const double l2_bytes = machine.size_bytes(machine.l2, l2s);
   std::vector<double> l2_room(groups, kMargin * l2_bytes / groups);
-  const bool sees_llc = machine.llc && limits.looks_past_l2;
+  const bool sees_llc = machine.llc && limits.llc_walked_bytes > 0;
   double llc_room = sees_llc ? kMargin * machine.size_bytes(*machine.llc, machine.partitions) : 0;
   uint32_t l2s_with_room = groups;
 
   LaterUses uses;
   std::vector<Replay> replays;
   double walked = 0, stored = 0, reused = 0, reused_past_l2 = 0, longest_gap = 0;
-  walk_backwards(skip, [&](uint32_t slot, const Step& step, uint32_t iteration) {
-    const uint32_t group = slots[slot].die * groups / machine.dies;
-    const auto ops = step.ops();
+  const auto l2_of = [&](uint32_t slot) { return slots[slot].die * groups / machine.dies; };
+  walk_backwards(last_positions(skip, l2_of), [&](const Position& at, uint32_t iteration) {
+    const uint32_t slot = at.slot, group = l2_of(slot);
+    const auto ops = at.stride->first.ops();
     walked += 1;  // so that the walk ends even if no step has an access
     for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
       if (op->kind != OpKind::kAccess) continue;
@@ -112,18 +133,19 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
       if (iteration != 0) uses.prefetch(program.address(*op, iteration - 1), op->argument);
       const uint32_t bit = 1u << group % 32, before = std::exchange(use.dies, use.dies | bit);
       const bool fills_l2 = l2_room[group] > 0 && !(before & bit);
-      walked += bytes;
+      walked += bytes * at.copies, reused += bytes * (at.copies - 1);
       const double gap = walked - std::exchange(use.walked_bytes, static_cast<float>(walked));
       if (before) reused += bytes, longest_gap = std::max(longest_gap, gap);
       if (before && (!(before & bit) || gap > l2_bytes)) reused_past_l2 += bytes;
-      if (writes(program.site(*op).operation)) stored += bytes;
+      if (writes(program.site(*op).operation)) stored += bytes * at.copies;
       if (fills_l2 || (!before && llc_room > 0)) {
         replays.push_back({&*op, address, walked, slot, bytes, !fills_l2});
       }
       if (fills_l2) l2s_with_room -= (l2_room[group] -= bytes) <= 0;
       if (!before) llc_room -= bytes;
     }
-    return (l2s_with_room != 0 || llc_room > 0) && walked < limits.walked_bytes;
+    return (l2s_with_room != 0 || (llc_room > 0 && walked < limits.llc_walked_bytes)) &&
+           walked < limits.walked_bytes;
   });
 
   const bool fills_llc = limits.llc_hits || stored + reused_past_l2 > kNegligible * walked;
@@ -138,7 +160,10 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
     return !fills_llc || (!needs_all && each.walked_bytes > kGaps * longest_gap);
   });
   std::ranges::reverse(replays);
-  return {std::move(replays), fills_llc, replaces_llc};
+  return {std::move(replays), replaces_llc,
+          !fills_llc  ? 0
+          : needs_all ? INFINITY
+                      : kGaps * longest_gap};
 }
 
 }  // namespace numaloc::sim

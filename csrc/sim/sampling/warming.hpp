@@ -13,10 +13,10 @@ namespace numaloc::sim {
 
 struct WarmingLimits {
   double walked_bytes;
-  bool l2_hits, llc_hits;  // whether the last window had a notable share of them
-  double missed_share;     // of that window's bytes, in the LLC
-  bool looks_past_l2;      // if not, the walk ends once the L2s are full
-  bool needs_old_lines;    // in the LLC, even if the dispatch never uses them again
+  bool l2_hits, llc_hits;   // whether the last window had a notable share of them
+  double missed_share;      // of that window's bytes, in the LLC
+  double llc_walked_bytes;  // past which the walk ends once the L2s are full
+  bool needs_old_lines;     // in the LLC, even if the dispatch never uses them again
 };
 
 struct Replay {
@@ -29,8 +29,8 @@ struct Replay {
 
 struct Warming {
   std::vector<Replay> replays;  // oldest first
-  bool fills_llc;
-  bool replaces_llc;  // it must be flushed first
+  bool replaces_llc;            // it must be flushed first
+  double llc_walked_bytes;      // that would have been enough
 };
 
 Warming plan_warming(const Program& program, const MachineSpec& machine, bool unified,

@@ -10,19 +10,30 @@ constexpr double kUnseenShare = 0.15, kShortRound = 64;
 constexpr double kSteadySlots = 0.9, kSteadySpeed = 0.05;
 // A turnover refills this share of the slots, this many times as fast as a whole round does.
 constexpr double kTurnoverShare = 0.15, kTurnoverRate = 3;
+// A window has this many steps times the root of the dispatch's, and more if its lines are sampled.
+constexpr double kStepsPerRoot = 0.125, kMoreSampledSteps = 1.5, kShortWindow = 2, kLongWindow = 8;
 // If steps scatter by this share, the pace changes through a round. So windows are whole rounds,
 // where there are this many and they are not so long that their turnover is lost in them.
 constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
+// A short round is mostly turnover. With sampled lines, it is cheap enough to be a window.
+constexpr double kCheapRound = 70, kManyCheapRounds = 24;
 // Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
 // Without sectors, half of the requests hit with no sharing if lines are read in halves.
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
+// Slots mostly part at a steady rate, which this many rounds measure. If many more are left, a skip
+// ends half way, and sharers get a part of a round to fall out of step again.
+constexpr double kPacingRounds = 2, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
+constexpr double kRoundsLeftToPace = 12;
+// Hits collapse instead if sharers start late, or if they fall by this much in a round.
+constexpr double kSteepFall = 0.02;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
 constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
 // Misses that the LLC nearly always answers are too quick to hold sharers together for long.
 constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
+constexpr double kLooseSteps = 24;  // in a shorter round, the stores hold them
 
 }  // namespace
 
@@ -33,16 +44,17 @@ double Window::count(Level level, uint64_t LevelCounters::* field) const {
   return static_cast<double>(sum);
 }
 
-Windows::Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
-                 TimedRun& run, StepTimes& times, bool waits_for_drift)
+Windows::Windows(const MachineSpec& machine, const Survey& survey, const Dispatcher& dispatcher,
+                 MemorySystem& memory, TimedRun& run, StepTimes& times, bool waits_for_drift)
     : machine_(machine),
+      survey_(survey),
       dispatcher_(dispatcher),
       memory_(memory),
       clock_(memory.clock()),
       rows_(memory.counters().rows),
       run_(run),
       times_(times),
-      rounds_(static_cast<double>(dispatcher.unstarted()) / times.slots().size()),
+      rounds_(rounds_left()),
       waits_for_drift_(waits_for_drift) {}
 
 Mark Windows::mark() const {
@@ -52,8 +64,9 @@ Mark Windows::mark() const {
 }
 
 void Windows::sample_lines() {
-  if (memory_.line_halvings() == 0) unsampled_bytes_ = mark().bytes;
-  memory_.sample_lines();
+  if (!survey_.suits_line_sampling || memory_.line_halvings() != 0) return;
+  unsampled_bytes_ = mark().bytes;
+  memory_.sample_lines(kSampleHalvings);
 }
 
 double Windows::simulated_bytes() const {
@@ -82,7 +95,7 @@ bool Windows::settle(std::optional<Time> restarted_by) {
   longer_ = 1;
   // A restart leaves a gap, whose unused power must not speed up the window.
   clock_.hold(restarted_by.has_value());
-  const bool goes_on = simulate(kSettling, [] { return true; });
+  const bool goes_on = simulate(restarted_by ? kSettling : kStarting, [] { return true; });
   clock_.hold(false);
   settling_ = mark() - began;
   return goes_on;
@@ -96,34 +109,58 @@ std::optional<Window> Windows::measure(double steps, Kinds kinds) {
   });
   if (!goes_on) return std::nullopt;
   window.after = rows_;
+  window.steps = times_.steps_per_slot() * static_cast<double>(times_.live_slots());
   window.length = mark() - window.length;
   times_.end_window(run_.now());
   return window;
 }
 
+std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
+  auto window = measure(rounds * round_steps_, kinds);
+  if (window) window->is_steady = window->has_drifted = has_kept(times_.slots().size());
+  return window;
+}
+
 std::optional<Window> Windows::next(Kinds kinds) {
+  if (std::exchange(follows_drift_, false) && !is_last_round())
+    return measure_rounds(kPartingRounds, kinds) ? measure_rounds(1, kinds) : std::nullopt;
   const size_t slots = times_.live_slots(), unstarted = dispatcher_.unstarted();
   const double speed = clock_.speed();
-  const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_;
-  auto window = measure(is_round ? round_steps_ : kWindow.steps * longer_, kinds);
+  const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_ && !was_last_round;
+  auto window = measure(is_round ? round_steps_ : least_steps_ * longer_, kinds);
   if (!window) return window;
+  const double all_steps =
+      survey_.bytes / window->length.bytes * window->steps / times_.slots().size();
+  const double more = memory_.line_halvings() == 0 ? 1 : kMoreSampledSteps;
+  least_steps_ = std::clamp(kStepsPerRoot * std::sqrt(all_steps) * more, kShortWindow, kLongWindow);
   const bool is_steady = has_kept(slots) && was_last_round == is_last_round() &&
-                         std::abs(clock_.speed() / speed - 1) < kSteadySpeed;
+                         (is_round || std::abs(clock_.speed() / speed - 1) < kSteadySpeed);
   const bool is_erratic = times_.scatter() > kErraticSteps;
   if (!swings()) unsteady_windows_ = is_steady ? 0 : unsteady_windows_ + 1;
   if (is_steady || swings()) round_steps_ = times_.mean_trips() + 2;
   if (!is_steady) longer_ = 1;
-  takes_whole_rounds_ = (swings() || (is_erratic && (is_round || is_steady))) &&
-                        rounds_ > kManyRounds && round_steps_ < kLongRound && !is_last_round();
-  has_seen_loose_sharing_ |= is_steady && !times_.follows_tiles() && is_loose(*window);
-  if (is_steady && is_erratic && !has_seen_fragile_sharing_ && !times_.follows_tiles()) {
-    has_seen_fragile_sharing_ = is_fragile(*window);
-    if (has_seen_fragile_sharing_ && waits_for_drift_ && !is_last_round())
-      return drift(*window, kinds);
+  takes_whole_rounds_ = needs_whole_rounds(is_erratic && (is_round || is_steady));
+  if (is_steady && !times_.follows_tiles()) {
+    if (is_erratic && !has_seen_fragile_sharing_ && is_fragile(*window)) {
+      has_seen_fragile_sharing_ = true;
+      if (waits_for_drift_ && !is_last_round()) return drift(*window, kinds);
+    }
+    if (!has_seen_loose_sharing_ && round_steps_ > kLooseSteps && is_loose(*window)) {
+      has_seen_loose_sharing_ = true;
+      if (waits_for_drift_ && rounds_left() > kRoundsLeftToPace) return pace_slots(kinds);
+    }
   }
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_) &&
                       !is_turnover(unstarted - dispatcher_.unstarted());
   return window;
+}
+
+bool Windows::needs_whole_rounds(bool is_erratic) const {
+  if (is_last_round() || round_steps_ == 0) return false;
+  const bool is_cheap =
+      memory_.line_halvings() != 0 && !times_.follows_tiles() && round_steps_ < kCheapRound;
+  return is_cheap ? rounds_ > kManyCheapRounds
+                  : (swings() || is_erratic) && rounds_ > kManyRounds && round_steps_ < kLongRound;
 }
 
 bool Windows::keeps(size_t slots, size_t of_them) { return of_them >= kSteadySlots * slots; }
@@ -146,7 +183,11 @@ bool Windows::is_turnover(size_t started) const {
 }
 
 bool Windows::is_loose(const Window& window) const {
-  return window.hit_rate(kLlc) > kLooseLlcHits && window.hit_rate(kL2) > kLooseL2Hits;
+  Window loads = window;
+  for (uint32_t row = 0; row < loads.after.size(); ++row) {
+    if (is_written(row)) loads.after[row] = loads.before[row];
+  }
+  return loads.hit_rate(kLlc) > kLooseLlcHits && window.hit_rate(kL2) > kLooseL2Hits;
 }
 
 bool Windows::is_fragile(const Window& window) const {
@@ -158,19 +199,42 @@ bool Windows::is_fragile(const Window& window) const {
          fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
 }
 
+// With one workgroup on each unit, a few steps after a skip show how far apart the slots are.
+std::optional<Window> Windows::pace_slots(Kinds kinds) {
+  sample_lines();
+  auto window = measure_rounds(kPacingRounds, kinds);
+  if (window) window->has_drifted = false;
+  times_.paces().update();
+  return window;
+}
+
+std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
+  const double affordable_steps = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
+  // A few lines of a tile are evicted later than the first of them all, and would delay a collapse.
+  if (survey_.has_late_sharers || affordable_steps < kPacingRounds * round_steps_)
+    return collapse(first, affordable_steps, kinds);
+  sample_lines();
+  const auto before = measure_rounds(kPacingRounds / 2, kinds);
+  auto window = before ? measure_rounds(kPacingRounds / 2, kinds) : std::nullopt;
+  if (!window) return window;
+  if (before->hit_rate(kL2) - window->hit_rate(kL2) > kSteepFall)
+    return collapse(first, affordable_steps, kinds);
+  follows_drift_ = rounds_left() > kRoundsLeftToFollow;
+  times_.paces().update();
+  return window;
+}
+
 // Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow
 // fall can pause, so each window is compared with the one before last.
-std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
-  sample_lines();
-  const double affordable = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
-  double steps = std::min(kDriftingRounds * round_steps_, affordable / 2);
+std::optional<Window> Windows::collapse(const Window& first, double affordable_steps, Kinds kinds) {
+  double steps = std::min(kDriftingRounds * round_steps_, affordable_steps / 2);
   double last = INFINITY, before_last = INFINITY;
   for (double spent = 2 * steps;; spent += steps) {
     auto window = measure(steps, kinds);
     if (!window) return window;
     const double hit_rate = window->hit_rate(kL2);
     window->is_steady = window->has_drifted = true;
-    if (spent > affordable || before_last - hit_rate < kDriftedHits) return window;
+    if (spent > affordable_steps || before_last - hit_rate < kDriftedHits) return window;
     before_last = std::exchange(last, hit_rate);
     if (first.hit_rate(kL2) - hit_rate > kCollapsedHits) {
       before_last = last;

@@ -1,6 +1,7 @@
 // The stretches of a sampled run that are simulated, and how long each must be to be trusted.
 #pragma once
 
+#include "sim/sampling/survey.hpp"
 #include "sim/timed_run.hpp"
 
 namespace numaloc::sim {
@@ -15,8 +16,9 @@ struct Mark {
 struct Window {
   std::vector<Row> before, after;
   Mark length;
+  double steps = 0;          // of all slots
   bool is_steady = false;    // what follows may go as it did
-  bool has_drifted = false;  // sharers have come apart in it as far as they will
+  bool has_drifted = false;  // sharers have come apart in it, which takes whole rounds
 
   double count(Level level, uint64_t LevelCounters::* field) const;
   // One more than there were, so that it can be divided by.
@@ -32,8 +34,8 @@ class Windows {
  public:
   using Kinds = std::span<const std::pair<uint64_t, double>>;  // of step, with their times
 
-  Windows(const MachineSpec& machine, const Dispatcher& dispatcher, MemorySystem& memory,
-          TimedRun& run, StepTimes& times, bool waits_for_drift);
+  Windows(const MachineSpec& machine, const Survey& survey, const Dispatcher& dispatcher,
+          MemorySystem& memory, TimedRun& run, StepTimes& times, bool waits_for_drift);
 
   // Call at the start, and after each skip with the time at which every slot is at work again.
   // Returns false once the dispatch has ended.
@@ -50,6 +52,8 @@ class Windows {
   // A sampled line counts only for itself.
   double simulated_bytes() const;
 
+  // Whether a skip after drift should end before the dispatch does, to see where it has led.
+  bool follows_drift() const { return follows_drift_; }
   bool may_drift() const { return has_seen_fragile_sharing_ || has_seen_loose_sharing_; }
   static bool keeps(size_t slots, size_t of_them);
   bool has_kept(size_t slots) const { return keeps(slots, times_.live_slots()); }
@@ -59,23 +63,32 @@ class Windows {
   struct Length {
     double steps, cycles, bytes;
   };
-  static constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 16 << 20};
+  static constexpr Length kStarting = {2, 3000, 0}, kSettling = {1, 3000, 0},
+                          kWindow = {3, 6000, 16 << 20};
   static constexpr uint32_t kSwingingWindows = 6;
 
   Mark mark() const;
   template <class IsDone>
   bool simulate(const Length& least, IsDone&& is_done);
   std::optional<Window> measure(double steps, Kinds kinds);
+  std::optional<Window> measure_rounds(double rounds, Kinds kinds);
+  std::optional<Window> pace_slots(Kinds kinds);
   std::optional<Window> drift(const Window& first, Kinds kinds);
+  std::optional<Window> collapse(const Window& first, double affordable_steps, Kinds kinds);
+  bool needs_whole_rounds(bool is_erratic) const;
   bool is_representative(Kinds kinds) const;
   bool is_turnover(size_t started) const;
   bool is_fragile(const Window& window) const;
   bool is_loose(const Window& window) const;
   // As when the clock rises and falls with each short round.
   bool swings() const { return unsteady_windows_ >= kSwingingWindows; }
+  double rounds_left() const {
+    return static_cast<double>(dispatcher_.unstarted()) / times_.slots().size();
+  }
   bool is_last_round() const { return dispatcher_.unstarted() == 0; }
 
   const MachineSpec& machine_;
+  const Survey& survey_;
   const Dispatcher& dispatcher_;
   MemorySystem& memory_;
   Clock& clock_;
@@ -87,8 +100,8 @@ class Windows {
   Mark settling_;
   Time restarted_by_ = 0;
   uint32_t unsteady_windows_ = 0;  // in a row
-  double longer_ = 1, round_steps_ = 0, unsampled_bytes_ = 0;
-  bool takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false,
+  double least_steps_ = kWindow.steps, longer_ = 1, round_steps_ = 0, unsampled_bytes_ = 0;
+  bool follows_drift_ = false, takes_whole_rounds_ = false, has_seen_fragile_sharing_ = false,
        has_seen_loose_sharing_ = false;
 };
 
