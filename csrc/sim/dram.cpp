@@ -6,8 +6,7 @@ namespace numaloc::sim {
 namespace {
 
 constexpr Time kLoadPeriod = from_cycles(256), kLoadMemory = from_cycles(2048);
-constexpr size_t kCachedBanks = 1024;    // that stay in the host's first cache
-constexpr uint32_t kPooledChannels = 4;  // at most
+constexpr size_t kCachedBanks = 1024;  // that stay in the host's first cache
 
 }  // namespace
 
@@ -44,82 +43,51 @@ Time Dram::load_delay(Time now, Time service) {
   return load_delay_;
 }
 
-void Dram::find_places(const Batch& batch, Places& places) const {
+Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
   const size_t count = batch.lines.size();
   const Homes& homes = *batch.homes;
   const Reciprocal channels = channels_per_partition_, stripe_lines = stripe_lines_;
   const int interleave_shift = std::countr_zero(spec_.channel_interleave_lines);
   const uint32_t channels_per_home = spec_.channels, banks_per_channel = spec_.banks;
+  PerLine<uint64_t> row_at;
+  PerLine<uint32_t> channel_at, bank_at;
   for (size_t i = 0; i < count; ++i) {
     // Hashing the row into channel and bank keeps a stride from camping on a few of them.
-    places.rows[i] = homes.frames[i] / stripe_lines;
-    const uint32_t hash = scramble(places.rows[i]);
+    row_at[i] = homes.frames[i] / stripe_lines;
+    const uint32_t hash = scramble(row_at[i]);
     const auto turn = static_cast<uint32_t>(homes.frames[i] >> interleave_shift) + (hash & 0xffff);
     const auto rounds = static_cast<uint32_t>(turn / channels);
-    places.channels[i] = (homes.partitions[i] - rounds) * channels_per_home + turn;
-    places.banks[i] =
-        places.channels[i] * banks_per_channel + ((hash >> 16) * banks_per_channel >> 16);
+    channel_at[i] = (homes.partitions[i] - rounds) * channels_per_home + turn;
+    bank_at[i] = channel_at[i] * banks_per_channel + ((hash >> 16) * banks_per_channel >> 16);
   }
-}
 
-Dram::Booking Dram::book_lines(const Batch& batch, const Places& places, Time moving,
-                               Time opening) {
-  const size_t count = batch.lines.size();
   if (banks_.size() > kCachedBanks) {
-    for (size_t i = 0; i < count; ++i) __builtin_prefetch(&banks_[places.banks[i]]);
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(&banks_[bank_at[i]]);
   }
-  const Time now = batch.now, bank_busy = from_cycles(spec_.bank_busy_cycles);
-  Server* const servers = channels_.data();
-  Bank* const banks = banks_.data();
-  Booking booked;
-  for (size_t i = 0; i < count; ++i) {
-    Bank& bank = banks[places.banks[i]];
-    // Row hits follow no pattern, so they are masked rather than branched on.
-    const uint64_t missed = bank.open_row != places.rows[i];
-    const Time service = moving + (opening & -missed);
-    booked.last_on_bus =
-        std::max(booked.last_on_bus, servers[places.channels[i]].book(now, service));
-    const Time again = std::max(now, bank.activated_at + bank_busy);
-    bank = {places.rows[i], std::max(bank.activated_at, again & -missed)};
-    booked.last_activation = std::max(booked.last_activation, bank.activated_at);
-    booked.row_misses += missed;
-  }
-  row_miss_share_.reset();
-  return booked;
-}
 
-// A sample has about one line of each row, so it cannot tell row hits. Its lines are also few and
-// heavy, and would queue for longer than the true ones if neighbouring channels were not pooled.
-Dram::Booking Dram::book_sample(const Batch& batch, const Places& places, Time moving,
-                                Time opening) {
-  if (!row_miss_share_) {
-    const DispatchCounters& so_far = context_.counters;
-    row_miss_share_ = (so_far.row_misses + 1.0) / (so_far.row_hits + so_far.row_misses + 1.0);
-  }
-  Booking booked = {.row_misses = static_cast<size_t>(*row_miss_share_ * batch.size() + 0.5)};
-  const int pool_shift = std::countr_zero(spec_.channels | kPooledChannels);
-  const Time service =
-      (moving * batch.size() + opening * booked.row_misses) / batch.lines.size() >> pool_shift;
-  for (size_t i = 0; i < batch.lines.size(); ++i) {
-    Server& pool = channels_[places.channels[i] >> pool_shift << pool_shift];
-    booked.last_on_bus = std::max(booked.last_on_bus, pool.book(batch.now, service));
-  }
-  return booked;
-}
-
-Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
-  Places places;
-  find_places(batch, places);
-  const Time whole = writes(batch.operation) ? write_service_
-                     : batch.hints.streams   ? streaming_service_
-                                             : read_service_;
+  Time whole = writes(batch.operation) ? write_service_
+               : batch.hints.streams   ? streaming_service_
+                                       : read_service_;
+  if (batch.size() != count) whole = whole * batch.size() / count;
   const Time now = batch.now, moving = batch.service(whole, sectors, context_.sectors);
   // A channel opens rows at a limited rate, however little is wanted from each.
   const Time opening = Stretch(spec_.partial_line_cost)(whole - moving);
-  const auto [last_on_bus, last_activation, row_misses] =
-      context_.line_halvings == 0 ? book_lines(batch, places, moving, opening)
-                                  : book_sample(batch, places, moving, opening);
-  const size_t count = batch.size();
+  const Time bank_busy = from_cycles(spec_.bank_busy_cycles);
+  Server* const servers = channels_.data();
+  Bank* const banks = banks_.data();
+  Time last_on_bus = 0, last_activation = 0;
+  size_t row_misses = 0;
+  for (size_t i = 0; i < count; ++i) {
+    Bank& bank = banks[bank_at[i]];
+    // Row hits follow no pattern, so they are masked rather than branched on.
+    const uint64_t missed = bank.open_row != row_at[i];
+    const Time service = moving + (opening & -missed);
+    last_on_bus = std::max(last_on_bus, servers[channel_at[i]].book(now, service));
+    const Time again = std::max(now, bank.activated_at + bank_busy);
+    bank = {row_at[i], std::max(bank.activated_at, again & -missed)};
+    last_activation = std::max(last_activation, bank.activated_at);
+    row_misses += missed;
+  }
   context_.counters.row_hits += count - row_misses;
   context_.counters.row_misses += row_misses;
 
@@ -131,7 +99,7 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
       spec_.spread_cycles == 0 ? 0 : from_cycles(spec_.spread_cycles) * (count - 1) / (count + 1);
   timing.add_latency(slowest + load_delay(now, moving * count + opening * row_misses));
   // Opening a row for part of a line costs energy as it costs time.
-  const double unread = static_cast<double>(count * context_.sectors - sectors);
+  const double unread = static_cast<double>(batch.size() * context_.sectors - sectors);
   context_.clock.activity.memory +=
       sectors +
       (batch.sectors ? std::llround(spec_.partial_line_cost * unread * row_misses / count) : 0);

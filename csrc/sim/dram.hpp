@@ -1,7 +1,6 @@
 // Each partition's memory: channels with a bandwidth, of banks that each keep one row open.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "sim/machine.hpp"
@@ -17,19 +16,6 @@ class Dram final : public Stage {
   Timing serve(const Batch& batch) override;
 
  private:
-  struct Places {
-    PerLine<uint64_t> rows;
-    PerLine<uint32_t> channels, banks;
-  };
-  struct Booking {
-    Time last_on_bus = 0, last_activation = 0;
-    size_t row_misses = 0;
-  };
-
-  void find_places(const Batch& batch, Places& places) const;
-  // A line takes `moving` on the bus, and `opening` more if it misses its row.
-  Booking book_lines(const Batch& batch, const Places& places, Time moving, Time opening);
-  Booking book_sample(const Batch& batch, const Places& places, Time moving, Time opening);
   Timing time_accesses(const Batch& batch, uint32_t sectors);
   Time load_delay(Time now, Time service);
 
@@ -45,7 +31,6 @@ class Dram final : public Stage {
   Time read_service_, write_service_, streaming_service_;  // of a line
   std::vector<Server> channels_;
   std::vector<Bank> banks_;
-  std::optional<double> row_miss_share_;  // from before the lines were sampled
   double load_ = 0;  // the share of the recent past in which the channels were busy
   Time load_measured_at_ = 0, busy_since_ = 0, load_delay_ = 0;
 };

@@ -37,12 +37,15 @@ MemorySystem::MemorySystem(const MachineSpec& machine, const Placement& placemen
   }
 
   Stage* below = &add_stage<Dram>(context_, machine.memory, machine.partitions);
+  LineRestoring& restoring = add_stage<LineRestoring>(context_, locator_, *below);
+  if (options.fast) below = &restoring;
   if (machine.llc) {
     const Cache::Policy policy = machine.llc_writes_through ? kWriteThrough : kWriteBack;
     below = &add_cache(*machine.llc, {kLlc, policy, nullptr}, *below);
   }
   below = &add_l2(*below, options.unified);
   l2_ = &add_stage<LineSampling>(context_, *below);
+  restoring.follow(*l2_);
   if (options.fast) below = l2_;
   // Translation changes nothing but times.
   if (machine.tlb && options.timed) {

@@ -1,5 +1,6 @@
 #include "sim/sampling/line_sampling.hpp"
 
+#include <numeric>
 #include <utility>
 
 #include "sim/vectorize.hpp"
@@ -30,6 +31,7 @@ size_t LineSampling::most_lines(const MachineSpec& machine) {
 size_t LineSampling::choose(const Batch& batch) {
   size_t count = 0;
   const auto keep = [&](size_t at) {
+    indices_[count] = static_cast<uint16_t>(at);
     lines_[count] = batch.lines[at];
     if (batch.sectors) sectors_[count] = batch.sectors[at];
   };
@@ -61,8 +63,51 @@ Timing LineSampling::serve(const Batch& batch) {
   Batch sample = batch.with({lines_.data(), std::max<size_t>(count, 1)},
                             batch.sectors ? sectors_.data() : nullptr);
   sample.weight = {lines, static_cast<uint32_t>(sample.lines.size())};
+  whole_ = &batch, sampled_ = sample.lines.size();
   const Timing timing = below_.serve(sample);
+  sampled_ = 0;
   if (context_.timed) row.last = {timing.done - batch.now, timing.latency};
+  return timing;
+}
+
+std::span<const Line> LineSampling::find(Line line, size_t& next) const {
+  const size_t at =
+      std::find(lines_.begin() + next, lines_.begin() + sampled_, line) - lines_.begin();
+  if (at == sampled_) return {};
+  next = at + 1;
+  const auto halfway_to = [&](size_t each) -> size_t {
+    return each == 0          ? 0
+           : each == sampled_ ? whole_->lines.size()
+                              : (indices_[each - 1] + indices_[each] + 1) / 2;
+  };
+  return whole_->lines.subspan(halfway_to(at), halfway_to(next) - halfway_to(at));
+}
+
+Timing LineRestoring::serve(const Batch& sample) {
+  if (context_.line_halvings == 0 || !context_.timed) return below_.serve(sample);
+  Timing timing;
+  size_t count = 0, sent = 0, next = 0;
+  const auto send = [&](size_t sampled) {
+    Batch batch =
+        sample.with({lines_.data(), count}, sample.sectors ? sectors_.data() : nullptr, &homes_);
+    batch.weight = {sample.weight(sampled) - sample.weight(std::exchange(sent, sampled)),
+                    static_cast<uint32_t>(std::exchange(count, 0))};
+    locator_.locate(batch.lines, sample.homes->partitions[0], homes_);
+    timing.join(below_.serve(batch));
+  };
+  for (size_t at = 0; at < sample.lines.size(); ++at) {
+    std::array<Line, 1 << kSampleHalvings> group;
+    std::span<const Line> lines = sampling_->find(sample.lines[at], next);
+    if (lines.empty()) {
+      std::iota(group.begin(), group.end(), sample.lines[at] >> kSampleHalvings << kSampleHalvings);
+      lines = group;
+    }
+    if (count + lines.size() > kMaxBatch) send(at);
+    std::ranges::copy(lines, &lines_[count]);
+    if (sample.sectors) std::fill_n(&sectors_[count], lines.size(), sample.sectors[at]);
+    count += lines.size();
+  }
+  send(sample.lines.size());
   return timing;
 }
 
