@@ -19,7 +19,6 @@ constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 constexpr double kCheapRound = 70, kManyCheapRounds = 24;
 // Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
-// Without sectors, half of the requests hit with no sharing if lines are read in halves.
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
 // Slots mostly part at a steady rate, which this many rounds measure. If many more are left, a skip
 // ends half way, and sharers get a part of a round to fall out of step again.
@@ -195,7 +194,10 @@ bool Windows::is_fragile(const Window& window) const {
   const double fetched_bytes =
       window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
   const bool has_sectors = machine_.sector_shift < machine_.line_shift;
-  return window.hit_rate(kL2) > (has_sectors ? kSharedHits : kSharedHitsWithoutSectors) &&
+  // Without sectors, the rest of a line that is read in parts hits with no sharing.
+  const double used_share = window.length.bytes / window.requests(kL1) / (1 << machine_.line_shift);
+  const double shared_hits = 1 - (1 - window.hit_rate(kL2)) / (has_sectors ? 1 : used_share);
+  return shared_hits > (has_sectors ? kSharedHits : kSharedHitsWithoutSectors) &&
          fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
 }
 
