@@ -13,8 +13,9 @@ constexpr double kFewestSharers = 1.3, kMostSharers = 48;
 constexpr double kManySharers = 10, kGreatOverflow = 4;
 constexpr uint64_t kCountedTiles = 1 << 16;  // about; they stand for the others
 constexpr double kSparedMisses = 0.15;
-constexpr double kDoubtfulHits = 0.08;  // a skip that finds this many may have lost far more
-constexpr double kBusyMemory = 0.75;    // of its bandwidth, from where its latency soars
+// A miss that an LLC answers is quick, so a skip holds convoys together less well than the chip.
+constexpr double kSparedMissesWithLlc = 0.08;
+constexpr double kBusyMemory = 0.75;  // of its bandwidth, from where its latency soars
 
 // As many workgroups as are resident together, from where half of the work is done.
 std::span<const uint32_t> middle_round(const ScheduledDispatch& dispatch, size_t slots) {
@@ -75,7 +76,7 @@ Convoys::Convoys(const MachineSpec& machine, const ScheduledDispatch& dispatch,
 }
 
 bool Convoys::give_hits(const Window& stretch) const {
-  return spared_share(stretch) > kDoubtfulHits;
+  return spared_share(stretch) > (machine_.llc ? kSparedMissesWithLlc : kSparedMisses);
 }
 
 bool Convoys::forbid_skip(const Window& window) {

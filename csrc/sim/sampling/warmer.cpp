@@ -6,6 +6,7 @@ namespace numaloc::sim {
 namespace {
 
 constexpr double kLongestWalk = 64;  // times what was last simulated
+constexpr double kLargeLlc = 4;      // times the L2s
 
 }  // namespace
 
@@ -56,16 +57,20 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
 }
 
 // Loads that are only for the LLC pass the L2 by, so it is cleaned when they would have evicted
-// what was stored. Otherwise the LLC would get those lines last, and keep them too long.
+// what was stored. Otherwise the LLC would get those lines last, and keep them too long. That
+// sends them on in clumps, which would show in a window if the LLC were not much larger.
 double Warmer::replay(const Warming& warming) {
   const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
+  const bool may_pass_l2 = machine_.llc && machine_.size_bytes(*machine_.llc, machine_.partitions) >
+                                               kLargeLlc * l2_bytes;
   double bytes = 0, cleans_at = INFINITY;
   for (const Replay& each : warming.replays) {
     if (bytes > cleans_at) memory_.clean_l2s(), cleans_at = INFINITY;
-    if (each.past_l2 && writes(program_.site(*each.op).operation))
+    const bool past_l2 = each.past_l2 && may_pass_l2;
+    if (past_l2 && writes(program_.site(*each.op).operation))
       cleans_at = std::min(cleans_at, bytes + l2_bytes);
     const WorkgroupSlot& slot = dispatcher_.slots()[each.slot];
-    memory_.warm(memory_.requester(slot.die, slot.cu), *each.op, each.address, each.past_l2);
+    memory_.warm(memory_.requester(slot.die, slot.cu), *each.op, each.address, past_l2);
     bytes += each.bytes;
   }
   return bytes;

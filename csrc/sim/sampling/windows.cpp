@@ -94,7 +94,8 @@ bool Windows::settle(std::optional<Time> restarted_by) {
   longer_ = 1;
   // A restart leaves a gap, whose unused power must not speed up the window.
   clock_.hold(restarted_by.has_value());
-  const bool goes_on = simulate(restarted_by ? kSettling : kStarting, [] { return true; });
+  const double steps = restarted_by ? std::min(least_steps_ / 2, kSettling.steps) : kSettling.steps;
+  const bool goes_on = simulate({steps, kSettling.cycles, kSettling.bytes}, [] { return true; });
   clock_.hold(false);
   settling_ = mark() - began;
   return goes_on;

@@ -63,8 +63,7 @@ class Windows {
   struct Length {
     double steps, cycles, bytes;
   };
-  static constexpr Length kStarting = {2, 3000, 0}, kSettling = {1, 3000, 0},
-                          kWindow = {3, 6000, 16 << 20};
+  static constexpr Length kSettling = {2, 3000, 0}, kWindow = {3, 6000, 16 << 20};
   static constexpr uint32_t kSwingingWindows = 6;
 
   Mark mark() const;
