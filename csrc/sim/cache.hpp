@@ -77,8 +77,8 @@ class Cache final : public Stage {
   // Writes back all dirty lines, and returns when that is done. `owners` holds a requester for each
   // instance.
   Time clean(std::span<const Requester> owners, Time now, bool empties);
-  // Changes size to suit the context's sample of lines. It keeps the lines of that
-  // sample, and a line that stood for its group brings the group back.
+  // Changes size to suit the context's sample of lines, and keeps those that are in it. A line that
+  // stood for its group brings the group back.
   void resample(std::span<const Requester> owners);
 
  private:

@@ -99,7 +99,7 @@ Timing Dram::time_accesses(const Batch& batch, uint32_t sectors) {
       spec_.spread_cycles == 0 ? 0 : from_cycles(spec_.spread_cycles) * (count - 1) / (count + 1);
   timing.add_latency(slowest + load_delay(now, moving * count + opening * row_misses));
   // Opening a row for part of a line costs energy as it costs time.
-  const double unread = static_cast<double>(batch.size() * context_.sectors - sectors);
+  const double unread = static_cast<double>(batch.size()) * context_.sectors - sectors;
   context_.clock.activity.memory +=
       sectors +
       (batch.sectors ? std::llround(spec_.partial_line_cost * unread * row_misses / count) : 0);

@@ -16,7 +16,8 @@ namespace numaloc::sim {
 // Short dispatches are not, nor are logs, whose waves each have code of their own.
 bool can_be_sampled(const ScheduledDispatch& dispatch);
 
-// Returns the time that it skipped, and scales the memory system's counters.
+// Returns the time that it skipped, and scales the memory system's counters. If it `is_last`, no
+// dispatch will find what it leaves in the caches.
 Time run_sampled(const MachineSpec& machine, const ScheduledDispatch& dispatch,
                  const RunOptions& options, Dispatcher& dispatcher, MemorySystem& memory,
                  TimedRun& run, Time start, bool is_last);

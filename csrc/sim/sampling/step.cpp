@@ -32,7 +32,8 @@ uint64_t Step::loop_key() const {
   uint64_t key = trips_;
   for (const Op& op : ops()) {
     if (op.kind != OpKind::kAccess) continue;
-    key = combine(combine(key, program_->address(op, 0)), program_->address(op, trips_ - 1));
+    key = combine(key, tile_key(program_->address(op, 0), op.argument));
+    key = combine(key, program_->address(op, trips_ - 1));
   }
   return key;
 }

@@ -35,7 +35,7 @@ class Step {
   Cursor cursor() const { return Cursor(ops_, begin_, trips_ != 0, iteration_); }
 
   uint64_t kind() const { return kind_ + std::min(iteration_, kEarlyIterations); }
-  uint64_t loop_key() const;  // the same for loops that begin and end at the same addresses
+  uint64_t loop_key() const;  // the same for loops that begin and end at the same tiles
   uint32_t size_class() const { return size_class_; }
   // How many steps in a row, from this one, are of its kind.
   uint32_t alike() const { return iteration_ < kEarlyIterations ? 1 : trips_ - iteration_; }

@@ -17,22 +17,6 @@ constexpr double kStepsPerRoot = 0.125, kMoreSampledSteps = 1.5, kShortWindow = 
 constexpr double kErraticSteps = 0.15, kManyRounds = 33, kLongRound = 512;
 // A short round is mostly turnover. With sampled lines, it is cheap enough to be a window.
 constexpr double kCheapRound = 70, kManyCheapRounds = 24;
-// Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
-// as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
-constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
-// Slots mostly part at a steady rate, which this many rounds measure. If many more are left, a skip
-// ends half way, and sharers get a part of a round to fall out of step again.
-constexpr double kPacingRounds = 2, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
-constexpr double kRoundsLeftToPace = 12;
-// Hits collapse instead if sharers start late, or if they fall by this much in a round.
-constexpr double kSteepFall = 0.02;
-// Windows of this many rounds then follow, until the hit rate falls by less than this in two.
-constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
-constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
-constexpr double kDriftingLines = 3e8;  // the most that they simulate
-// Misses that the LLC nearly always answers are too quick to hold sharers together for long.
-constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
-constexpr double kLooseSteps = 24;  // in a shorter round, the stores hold them
 
 }  // namespace
 
@@ -115,22 +99,15 @@ std::optional<Window> Windows::measure(double steps, Kinds kinds) {
   return window;
 }
 
-std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
-  auto window = measure(rounds * round_steps_, kinds);
-  if (window) window->is_steady = window->has_drifted = has_kept(times_.slots().size());
-  return window;
-}
-
 std::optional<Window> Windows::next(Kinds kinds) {
-  if (std::exchange(follows_drift_, false) && !is_last_round())
-    return measure_rounds(kPartingRounds, kinds) ? measure_rounds(1, kinds) : std::nullopt;
+  if (std::exchange(follows_drift_, false) && !is_last_round()) return look_after_drift(kinds);
   const size_t slots = times_.live_slots(), unstarted = dispatcher_.unstarted();
   const double speed = clock_.speed();
   const bool was_last_round = is_last_round(), is_round = takes_whole_rounds_ && !was_last_round;
   auto window = measure(is_round ? round_steps_ : least_steps_ * longer_, kinds);
   if (!window) return window;
   const double all_steps =
-      survey_.bytes / window->length.bytes * window->steps / times_.slots().size();
+      survey_.bytes / std::max(window->length.bytes, 1.0) * window->steps / times_.slots().size();
   const double more = memory_.line_halvings() == 0 ? 1 : kMoreSampledSteps;
   least_steps_ = std::clamp(kStepsPerRoot * std::sqrt(all_steps) * more, kShortWindow, kLongWindow);
   const bool is_steady = has_kept(slots) && was_last_round == is_last_round() &&
@@ -145,9 +122,9 @@ std::optional<Window> Windows::next(Kinds kinds) {
       has_seen_fragile_sharing_ = true;
       if (waits_for_drift_ && !is_last_round()) return drift(*window, kinds);
     }
-    if (!has_seen_loose_sharing_ && round_steps_ > kLooseSteps && is_loose(*window)) {
+    if (!has_seen_loose_sharing_ && is_loose(*window)) {
       has_seen_loose_sharing_ = true;
-      if (waits_for_drift_ && rounds_left() > kRoundsLeftToPace) return pace_slots(kinds);
+      if (waits_for_drift_ && is_worth_pacing()) return pace_slots(kinds);
     }
   }
   window->is_steady = is_steady && (is_round || !takes_whole_rounds_) &&
@@ -180,70 +157,6 @@ bool Windows::is_representative(Kinds kinds) const {
 bool Windows::is_turnover(size_t started) const {
   const double share = static_cast<double>(started) / static_cast<double>(times_.slots().size());
   return share > kTurnoverShare && share * round_steps_ > kTurnoverRate * times_.steps_per_slot();
-}
-
-bool Windows::is_loose(const Window& window) const {
-  Window loads = window;
-  for (uint32_t row = 0; row < loads.after.size(); ++row) {
-    if (is_written(row)) loads.after[row] = loads.before[row];
-  }
-  return loads.hit_rate(kLlc) > kLooseLlcHits && window.hit_rate(kL2) > kLooseL2Hits;
-}
-
-bool Windows::is_fragile(const Window& window) const {
-  const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
-  const double fetched_bytes =
-      window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
-  const bool has_sectors = machine_.sector_shift < machine_.line_shift;
-  // Without sectors, the rest of a line that is read in parts hits with no sharing.
-  const double used_share = window.length.bytes / window.requests(kL1) / (1 << machine_.line_shift);
-  const double shared_hits = 1 - (1 - window.hit_rate(kL2)) / (has_sectors ? 1 : used_share);
-  return shared_hits > (has_sectors ? kSharedHits : kSharedHitsWithoutSectors) &&
-         fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
-}
-
-// With one workgroup on each unit, a few steps after a skip show how far apart the slots are.
-std::optional<Window> Windows::pace_slots(Kinds kinds) {
-  sample_lines();
-  auto window = measure_rounds(kPacingRounds, kinds);
-  if (window) window->has_drifted = false;
-  times_.paces().update();
-  return window;
-}
-
-std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
-  const double affordable_steps = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
-  // A few lines of a tile are evicted later than the first of them all, and would delay a collapse.
-  if (survey_.has_late_sharers || affordable_steps < kPacingRounds * round_steps_)
-    return collapse(first, affordable_steps, kinds);
-  sample_lines();
-  const auto before = measure_rounds(kPacingRounds / 2, kinds);
-  auto window = before ? measure_rounds(kPacingRounds / 2, kinds) : std::nullopt;
-  if (!window) return window;
-  if (before->hit_rate(kL2) - window->hit_rate(kL2) > kSteepFall)
-    return collapse(first, affordable_steps, kinds);
-  follows_drift_ = rounds_left() > kRoundsLeftToFollow;
-  times_.paces().update();
-  return window;
-}
-
-// Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow
-// fall can pause, so each window is compared with the one before last.
-std::optional<Window> Windows::collapse(const Window& first, double affordable_steps, Kinds kinds) {
-  double steps = std::min(kDriftingRounds * round_steps_, affordable_steps / 2);
-  double last = INFINITY, before_last = INFINITY;
-  for (double spent = 2 * steps;; spent += steps) {
-    auto window = measure(steps, kinds);
-    if (!window) return window;
-    const double hit_rate = window->hit_rate(kL2);
-    window->is_steady = window->has_drifted = true;
-    if (spent > affordable_steps || before_last - hit_rate < kDriftedHits) return window;
-    before_last = std::exchange(last, hit_rate);
-    if (first.hit_rate(kL2) - hit_rate > kCollapsedHits) {
-      before_last = last;
-      steps = std::min(steps, round_steps_);
-    }
-  }
 }
 
 }  // namespace numaloc::sim

@@ -70,21 +70,25 @@ class Windows {
   template <class IsDone>
   bool simulate(const Length& least, IsDone&& is_done);
   std::optional<Window> measure(double steps, Kinds kinds);
-  std::optional<Window> measure_rounds(double rounds, Kinds kinds);
-  std::optional<Window> pace_slots(Kinds kinds);
-  std::optional<Window> drift(const Window& first, Kinds kinds);
-  std::optional<Window> collapse(const Window& first, double affordable_steps, Kinds kinds);
   bool needs_whole_rounds(bool is_erratic) const;
   bool is_representative(Kinds kinds) const;
   bool is_turnover(size_t started) const;
-  bool is_fragile(const Window& window) const;
-  bool is_loose(const Window& window) const;
   // As when the clock rises and falls with each short round.
   bool swings() const { return unsteady_windows_ >= kSwingingWindows; }
   double rounds_left() const {
     return static_cast<double>(dispatcher_.unstarted()) / times_.slots().size();
   }
   bool is_last_round() const { return dispatcher_.unstarted() == 0; }
+
+  // These are in drift.cpp.
+  bool is_fragile(const Window& window) const;
+  bool is_loose(const Window& window) const;
+  bool is_worth_pacing() const;
+  std::optional<Window> measure_rounds(double rounds, Kinds kinds);
+  std::optional<Window> pace_slots(Kinds kinds);
+  std::optional<Window> drift(const Window& first, Kinds kinds);
+  std::optional<Window> look_after_drift(Kinds kinds);
+  std::optional<Window> collapse(const Window& first, double affordable_steps, Kinds kinds);
 
   const MachineSpec& machine_;
   const Survey& survey_;

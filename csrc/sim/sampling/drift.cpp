@@ -1,0 +1,103 @@
+// The windows in which workgroups that share data drift apart. windows.cpp has the usual ones.
+#include "sim/sampling/windows.hpp"
+
+namespace numaloc::sim {
+namespace {
+
+// Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
+// as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
+constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
+// Slots mostly part at a steady rate, which this many rounds measure. If many more are left, a skip
+// ends half way, and sharers get a part of a round to fall out of step again.
+constexpr double kPacingRounds = 2, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
+// Hits collapse instead if sharers start late, or if they fall by this much in a round.
+constexpr double kSteepFall = 0.02;
+// Windows of this many rounds then follow, until the hit rate falls by less than this in two.
+constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
+constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a pause
+constexpr double kDriftingLines = 3e8;  // the most that they simulate
+// Misses that the LLC nearly always answers are too quick to hold sharers together for long.
+constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
+constexpr double kLooseSteps = 24;        // in a shorter round, the stores hold them
+constexpr double kRoundsLeftToPace = 12;  // with fewer, slots have little time to part
+
+}  // namespace
+
+bool Windows::is_loose(const Window& window) const {
+  Window loads = window;
+  for (uint32_t row = 0; row < loads.after.size(); ++row) {
+    if (is_written(row)) loads.after[row] = loads.before[row];
+  }
+  return round_steps_ > kLooseSteps && loads.hit_rate(kLlc) > kLooseLlcHits &&
+         window.hit_rate(kL2) > kLooseL2Hits;
+}
+
+bool Windows::is_fragile(const Window& window) const {
+  const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
+  const double fetched_bytes =
+      window.count(kL2, &LevelCounters::fetches) * (1 << machine_.sector_shift);
+  const bool has_sectors = machine_.sector_shift < machine_.line_shift;
+  // Without sectors, the rest of a line that is read in parts hits with no sharing.
+  const double used_share = window.length.bytes / window.requests(kL1) / (1 << machine_.line_shift);
+  const double shared_hits = 1 - (1 - window.hit_rate(kL2)) / (has_sectors ? 1 : used_share);
+  return shared_hits > (has_sectors ? kSharedHits : kSharedHitsWithoutSectors) &&
+         fetched_bytes / times_.steps_per_slot() * times_.mean_trips() > kFragileLoop * l2_bytes;
+}
+
+std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
+  auto window = measure(rounds * round_steps_, kinds);
+  if (window) window->is_steady = window->has_drifted = has_kept(times_.slots().size());
+  return window;
+}
+
+bool Windows::is_worth_pacing() const { return rounds_left() > kRoundsLeftToPace; }
+
+// Loose sharers part only at turnovers, so short windows will show what their paces lead to.
+std::optional<Window> Windows::pace_slots(Kinds kinds) {
+  sample_lines();
+  auto window = measure_rounds(kPacingRounds, kinds);
+  if (window) window->has_drifted = false;
+  times_.paces().update();
+  return window;
+}
+
+std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
+  const double affordable_steps = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
+  // A few lines of a tile are evicted later than the first of them all, and would delay a collapse.
+  if (survey_.has_late_sharers || affordable_steps < kPacingRounds * round_steps_)
+    return collapse(first, affordable_steps, kinds);
+  sample_lines();
+  const auto before = measure_rounds(kPacingRounds / 2, kinds);
+  auto window = before ? measure_rounds(kPacingRounds / 2, kinds) : std::nullopt;
+  if (!window) return window;
+  if (before->hit_rate(kL2) - window->hit_rate(kL2) > kSteepFall)
+    return collapse(first, affordable_steps, kinds);
+  follows_drift_ = rounds_left() > kRoundsLeftToFollow;
+  times_.paces().update();
+  return window;
+}
+
+std::optional<Window> Windows::look_after_drift(Kinds kinds) {
+  return measure_rounds(kPartingRounds, kinds) ? measure_rounds(1, kinds) : std::nullopt;
+}
+
+// Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow
+// fall can pause, so each window is compared with the one before last.
+std::optional<Window> Windows::collapse(const Window& first, double affordable_steps, Kinds kinds) {
+  double steps = std::min(kDriftingRounds * round_steps_, affordable_steps / 2);
+  double last = INFINITY, before_last = INFINITY;
+  for (double spent = 2 * steps;; spent += steps) {
+    auto window = measure(steps, kinds);
+    if (!window) return window;
+    const double hit_rate = window->hit_rate(kL2);
+    window->is_steady = window->has_drifted = true;
+    if (spent > affordable_steps || before_last - hit_rate < kDriftedHits) return window;
+    before_last = std::exchange(last, hit_rate);
+    if (first.hit_rate(kL2) - hit_rate > kCollapsedHits) {
+      before_last = last;
+      steps = std::min(steps, round_steps_);
+    }
+  }
+}
+
+}  // namespace numaloc::sim
