@@ -127,12 +127,12 @@ def random_moe(_, draw):
 @pytest.mark.parametrize(
     ("label", "random_trace", "each_preset", "seed"),
     [
-        ("GEMMs", random_gemm, 6, 0),
-        ("shallow GEMMs", random_shallow_gemm, 4, 3),
-        ("causal attentions", random_attention, 4, 0),
+        ("GEMMs", random_gemm, 6, 4),
+        ("shallow GEMMs", random_shallow_gemm, 4, 4),
+        ("causal attentions", random_attention, 4, 4),
         ("Triton attentions", random_triton_attention, 6, 1),
         ("paged decodes", random_decode, 4, 3),
-        ("MoEs", random_moe, 3, 3),
+        ("MoEs", random_moe, 3, 4),
     ],
 )
 def test_fast_on_random_shapes(label, random_trace, each_preset, seed, report_ratio):

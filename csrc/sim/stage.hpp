@@ -31,13 +31,6 @@ inline constexpr size_t kMaxBatch = 256;
 template <class T>
 using PerLine = std::array<T, kMaxBatch>;
 
-// Well-mixed bits, which stand in for a memory controller's XOR of address bits.
-constexpr uint32_t scramble(uint64_t value) {
-  uint32_t bits = static_cast<uint32_t>(value ^ value >> 32) * 0x9e3779b1u;
-  bits = (bits ^ bits >> 15) * 0x85ebca6bu;
-  return bits ^ bits >> 13;
-}
-
 // In steps that vectorise over bytes.
 constexpr uint8_t count_of(Sectors sectors) {
   const auto pairs = static_cast<uint8_t>(sectors - (sectors >> 1 & 5));

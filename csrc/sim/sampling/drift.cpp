@@ -7,9 +7,10 @@ namespace {
 // Erratic sharing is fragile if it gives this many L2 hits, and a loop is this many times as long
 // as the L2 keeps a line. Contention may then drive the sharers apart, which no skip foresees.
 constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoop = 2.4;
-// Slots mostly part at a steady rate, which this many rounds measure. If many more are left, a skip
-// ends half way, and sharers get a part of a round to fall out of step again.
-constexpr double kPacingRounds = 2, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
+// Slots mostly part at a steady rate, which two windows measure. Each is a round, or longer in a
+// dispatch of more than a few. If many are left, a skip ends half way, and sharers get a part of a
+// round to fall out of step again.
+constexpr double kFewRounds = 20, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
 // Hits collapse instead if sharers start late, or if they fall by this much in a round.
 constexpr double kSteepFall = 0.02;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
@@ -18,8 +19,9 @@ constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
 // Misses that the LLC nearly always answers are too quick to hold sharers together for long.
 constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
-constexpr double kLooseSteps = 24;        // in a shorter round, the stores hold them
-constexpr double kRoundsLeftToPace = 12;  // with fewer, slots have little time to part
+constexpr double kLooseSteps = 24;  // in a shorter round, the stores hold them
+// This many rounds measure their slots, unless too few are left for them to part.
+constexpr double kPacingRounds = 2, kRoundsLeftToPace = 12;
 
 }  // namespace
 
@@ -50,6 +52,8 @@ std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
   return window;
 }
 
+double Windows::drifting_rounds() const { return std::sqrt(std::max(rounds_ / kFewRounds, 1.0)); }
+
 bool Windows::is_worth_pacing() const { return rounds_left() > kRoundsLeftToPace; }
 
 // Loose sharers part only at turnovers, so short windows will show what their paces lead to.
@@ -64,13 +68,13 @@ std::optional<Window> Windows::pace_slots(Kinds kinds) {
 std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
   const double affordable_steps = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
   // A few lines of a tile are evicted later than the first of them all, and would delay a collapse.
-  if (survey_.has_late_sharers || affordable_steps < kPacingRounds * round_steps_)
+  if (survey_.has_late_sharers || affordable_steps < 2 * drifting_rounds() * round_steps_)
     return collapse(first, affordable_steps, kinds);
   sample_lines();
-  const auto before = measure_rounds(kPacingRounds / 2, kinds);
-  auto window = before ? measure_rounds(kPacingRounds / 2, kinds) : std::nullopt;
+  const auto before = measure_rounds(drifting_rounds(), kinds);
+  auto window = before ? measure_rounds(drifting_rounds(), kinds) : std::nullopt;
   if (!window) return window;
-  if (before->hit_rate(kL2) - window->hit_rate(kL2) > kSteepFall)
+  if (before->hit_rate(kL2) - window->hit_rate(kL2) > kSteepFall * drifting_rounds())
     return collapse(first, affordable_steps, kinds);
   follows_drift_ = rounds_left() > kRoundsLeftToFollow;
   times_.paces().update();
@@ -78,7 +82,8 @@ std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
 }
 
 std::optional<Window> Windows::look_after_drift(Kinds kinds) {
-  return measure_rounds(kPartingRounds, kinds) ? measure_rounds(1, kinds) : std::nullopt;
+  return measure_rounds(kPartingRounds, kinds) ? measure_rounds(drifting_rounds(), kinds)
+                                               : std::nullopt;
 }
 
 // Simulates whole rounds until the L2's hits stop falling, and returns the last of them. A slow

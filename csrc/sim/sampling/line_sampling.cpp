@@ -40,8 +40,7 @@ size_t LineSampling::choose(const Batch& batch) {
     const auto some = batch.lines.subspan(first, std::min<size_t>(batch.lines.size() - first, 64));
     uint64_t chosen = vectorized([some] {
       uint64_t bits = 0;
-      for (uint64_t i = 0; i < some.size(); ++i)
-        bits |= uint64_t{is_in_sample(some[i], kSampleHalvings)} << i;
+      for (uint64_t i = 0; i < some.size(); ++i) bits |= uint64_t{stands_for_group(some[i])} << i;
       return bits;
     });
     for (; chosen != 0; chosen &= chosen - 1, ++count) keep(first + std::countr_zero(chosen));
@@ -90,8 +89,8 @@ Timing LineRestoring::serve(const Batch& sample) {
   const auto send = [&](size_t sampled) {
     Batch batch =
         sample.with({lines_.data(), count}, sample.sectors ? sectors_.data() : nullptr, &homes_);
-    batch.weight = {sample.weight(sampled) - sample.weight(std::exchange(sent, sampled)),
-                    static_cast<uint32_t>(std::exchange(count, 0))};
+    batch.weight = {sample.weight(sampled) - sample.weight(sent), static_cast<uint32_t>(count)};
+    sent = sampled, count = 0;
     locator_.locate(batch.lines, sample.homes->partitions[0], homes_);
     timing.join(below_.serve(batch));
   };

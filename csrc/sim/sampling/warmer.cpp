@@ -10,6 +10,10 @@ constexpr double kLargeLlc = 4;      // times the L2s
 
 }  // namespace
 
+double Warmer::llc_bytes() const {
+  return machine_.llc ? machine_.size_bytes(*machine_.llc, machine_.partitions) : 0;
+}
+
 // Whether the dispatch will end before it has replaced what the LLC holds.
 bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
   const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
@@ -17,9 +21,7 @@ bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
   for (const std::vector<Stride>& strides : skip.strides) {
     if (!strides.empty()) steps += strides.back().first.alike() - strides.back().count;
   }
-  return started == dispatcher_.unstarted() && machine_.llc &&
-         steps * missed_bytes_per_step <
-             2 * machine_.size_bytes(*machine_.llc, machine_.partitions);
+  return started == dispatcher_.unstarted() && steps * missed_bytes_per_step < 2 * llc_bytes();
 }
 
 void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again) {
@@ -31,9 +33,12 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
       (!is_last_dispatch_ && ends_soon(skip, missed_bytes / window.steps)) || options_.observer ||
       !extrapolation_.has_clean_start();
   const bool llc_hits = window.hit_rate(kLlc) > kNotableHits;
-  const bool walks_far = looks_again || skip.enters_last_round ||
-                         (llc_hits && llc_walked_bytes_ == 0) ||
-                         (needs_old_lines && llc_walked_bytes_ != 0);
+  // Where the LLC needed only the newest tiles, it is emptied and the walk ends with those.
+  const bool is_replaced = missed_bytes * skip.ticks / window.length.ticks > 2 * llc_bytes();
+  const bool walks_far =
+      looks_again || skip.enters_last_round ||
+      (llc_walked_bytes_ == 0 ? llc_hits
+                              : needs_old_lines || !is_replaced || std::isinf(llc_walked_bytes_));
   const WarmingLimits limits = {
       .walked_bytes = kLongestWalk * (settling.bytes + window.length.bytes),
       .l2_hits = window.hit_rate(kL2) > kNotableHits,
@@ -47,12 +52,12 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
                                 : Warming();
   std::vector<Row>& rows = memory_.counters().rows;
   const std::vector<Row> before = rows;
-  if (warming.replaces_llc) {
+  if (walks_far ? warming.replaces_llc : llc_walked_bytes_ != 0) {
     memory_.flush_llc();
     extrapolation_.end_flush(rows);
   }
   warmed_bytes_ = replay(warming);
-  if (walks_far) llc_walked_bytes_ = warming.llc_walked_bytes;
+  if (walks_far && machine_.llc) llc_walked_bytes_ = warming.llc_walked_bytes;
   extrapolation_.end_warming(before, rows);
 }
 
@@ -61,8 +66,7 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
 // sends them on in clumps, which would show in a window if the LLC were not much larger.
 double Warmer::replay(const Warming& warming) {
   const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
-  const bool may_pass_l2 = machine_.llc && machine_.size_bytes(*machine_.llc, machine_.partitions) >
-                                               kLargeLlc * l2_bytes;
+  const bool may_pass_l2 = llc_bytes() > kLargeLlc * l2_bytes;
   double bytes = 0, cleans_at = INFINITY;
   for (const Replay& each : warming.replays) {
     if (bytes > cleans_at) memory_.clean_l2s(), cleans_at = INFINITY;

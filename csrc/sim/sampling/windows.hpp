@@ -84,6 +84,7 @@ class Windows {
   bool is_fragile(const Window& window) const;
   bool is_loose(const Window& window) const;
   bool is_worth_pacing() const;
+  double drifting_rounds() const;
   std::optional<Window> measure_rounds(double rounds, Kinds kinds);
   std::optional<Window> pace_slots(Kinds kinds);
   std::optional<Window> drift(const Window& first, Kinds kinds);

@@ -41,12 +41,13 @@ def both_ways(trace, chip):
 def test_it_agrees_with_the_exact_run(name, parameters):
     trace = numaloc.workload(name, **parameters)
     exact, fast = run(trace), run(trace, fast=True)
-    assert fast.sampled < 0.4
+    assert fast.sampled < (0.4 if name == "paged-decode" else 0.1)
     assert exact.sampled == 1
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert fast.requested_bytes == exact.requested_bytes
     assert fast.remote_bytes == sum(map(sum, fast.link_bytes))
     assert fast.memory.moved_bytes == pytest.approx(exact.memory.moved_bytes, rel=0.2)
+    assert fast.rows.hit_rate == pytest.approx(exact.rows.hit_rate, abs=0.1)
     for level, counts in exact.levels.items():
         assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
 
@@ -57,7 +58,7 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
     fields |= {"cu.lds_lanes_per_cycle": 4, "cu.lds_bytes_per_cycle": None}
     chip = CHIP.with_fields(fields | {"cu.age_bias": 0.6})
     exact, fast = both_ways(trace, chip)
-    assert fast.sampled < 0.5
+    assert fast.sampled < 0.15
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.04)
 
@@ -84,7 +85,7 @@ def test_second_halves_of_lines_are_not_taken_for_sharing_that_may_drift():
     chip = numaloc.load_machine("mi300x").with_fields({"cus_per_die": 8, "l2.size_bytes": "1 MB"})
     fast = numaloc.simulate(trace, chip, ideal=False, fast=True).total
     assert fast.levels["l2"].hit_rate == pytest.approx(0.5, abs=0.03)
-    assert fast.sampled < 0.3
+    assert fast.sampled < 0.08
     assert not fast.rough
 
 
@@ -141,7 +142,7 @@ def test_heads_that_share_nothing_are_not_rough():
     assert not fast.rough
 
 
-def test_small_tiles_still_miss_in_a_sampled_llc():
+def test_small_tiles_still_miss_in_the_llc():
     # With 12 sequences, the four heads of a group run on two dies, and each fetches a line once.
     trace = numaloc.workload("paged-decode", batch=12, seq_len=8192, kv_heads=8, shuffle=True)
     fields = {"cus_per_die": 4, "l2.size_bytes": "512 KB", "llc.size_bytes": "8 MB"}
@@ -172,7 +173,7 @@ def test_an_operand_that_just_fits_stays_in_the_llc():
     fields = {"cus_per_die": 8, "l2.size_bytes": "512 KB", "llc.size_bytes": "64 MB"}
     trace = numaloc.workload("gemm", m=3072, n=8192, k=4096)
     exact, fast = both_ways(trace, CHIP.with_fields(fields))
-    assert fast.sampled < 0.3
+    assert fast.sampled < 0.08
     assert fast.rough  # so little then holds its sharers together
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert fast.levels["llc"].hit_rate == pytest.approx(exact.levels["llc"].hit_rate, abs=0.03)
@@ -182,7 +183,7 @@ def test_the_pace_at_a_turnover_does_not_stand_for_a_round():
     trace = numaloc.workload("moe", routing="random", batch=16, experts=28, n=3072, k=5120)
     chip = CHIP.with_fields({"memory.bytes_per_second": 0.7e12, "power": None})
     exact, fast = both_ways(trace, chip)
-    assert fast.sampled < 0.3
+    assert fast.sampled < 0.08
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.02)
 
 
@@ -268,14 +269,14 @@ def test_it_sees_a_last_round_that_is_unlike_the_others():
         kernel.wait()
         kernel.compute(vector=500, barriers=1)
     fast = run(build.finish(), fast=True)
-    assert fast.sampled < 0.2
+    assert fast.sampled < 0.04
     assert fast.levels["l2"].hit_rate == pytest.approx(0.75 * (rounds - 1) / rounds, abs=0.015)
 
 
 @pytest.mark.parametrize(
     ("size_bytes", "hit_rate"), [(12 << 20, 31 / 32), (20 << 20, 0), (24 << 20, 0), (32 << 20, 0)]
 )
-def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_rate):
+def test_a_sample_of_the_lines_has_the_llcs_hits_and_write_backs(size_bytes, hit_rate):
     build = numaloc.WorkloadBuilder("fp32")
     data = build.tensor("data", 32, size_bytes // 128)
     kernel = build.kernel("overwrite", 32, max_workgroups_per_cu=1)
@@ -284,13 +285,13 @@ def test_a_sample_of_the_llcs_sets_has_its_hits_and_write_backs(size_bytes, hit_
             kernel.store(data[kernel.x, at + 4 * kernel.thread + kernel.items(4)])
     chip = CHIP.with_fields({"l2.size_bytes": "256 KB"})
     fast = numaloc.simulate(build.finish(), chip, ideal=False, fast=True).total
-    assert fast.sampled < 0.5
+    assert fast.sampled < 0.25
     assert fast.levels["llc"].hit_rate == pytest.approx(hit_rate, abs=0.02)
     written = 0 if hit_rate else 32 * size_bytes - (16 << 20)
     assert fast.memory.written_bytes == pytest.approx(written, rel=0.02)
 
 
-def test_a_hot_line_still_hits_in_a_sampled_llc():
+def test_a_hot_line_still_hits_after_lines_were_sampled():
     build = numaloc.WorkloadBuilder("fp32")
     data, counters = build.tensor("data", 32, 1 << 22), build.tensor("counters", 8, 32)
     kernel = build.kernel("stream", 32, max_workgroups_per_cu=1)
@@ -299,7 +300,7 @@ def test_a_hot_line_still_hits_in_a_sampled_llc():
     kernel = build.kernel("count", 1024, waves=1)
     kernel.atomic_add(counters[kernel.x % 8, kernel.lane % 32])
     long, short = numaloc.simulate(build.finish(), CHIP, ideal=False, fast=True).dispatches
-    assert long.simulation.sampled < 0.5
+    assert long.simulation.sampled < 0.25
     assert short.simulation.memory.read_bytes <= 8 * 128
 
 
