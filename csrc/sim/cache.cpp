@@ -165,11 +165,19 @@ Timing Cache::write_back(std::span<const Line> lines, const Sectors* sectors, ui
   const uint32_t shift = context_.line_shift;
   const auto owner = [&](Line line) { return operands.find(line << shift, (line + 1) << shift); };
   Stage& target = role_.victims_to ? *role_.victims_to : below_;
+  // Others can get into a sampled cache, but the sample already stands for their writes.
+  const auto counts = [&](Line line) {
+    return context_.line_halvings == 0 || stands_for_group(line);
+  };
   Timing timing;
   while (!lines.empty()) {
+    if (!counts(lines[0])) {
+      lines = lines.subspan(1), ++sectors;
+      continue;
+    }
     const uint32_t operand = owner(lines[0]);
     size_t count = 1;
-    while (count < std::min(lines.size(), kMaxBatch) &&
+    while (count < std::min(lines.size(), kMaxBatch) && counts(lines[count]) &&
            (operands.covers(operand, lines[count] << shift, (lines[count] + 1) << shift) ||
             owner(lines[count]) == operand))
       ++count;

@@ -91,7 +91,8 @@ class Cache final : public Stage {
   Timing write_back(std::span<const Line> lines, const Sectors* sectors, uint32_t instance,
                     const Requester& from, Time now);
   Timing write_back_victims(const Batch& batch);
-  void put_back(size_t count, uint32_t instance, const Requester& owner, bool are_dirty);
+  void put_back(std::span<const Line> lines, uint32_t instance, const Requester& owner,
+                bool at_homes, bool are_dirty);
   void report(const Batch& batch, bool counts_partial) const;
 
   Context& context_;

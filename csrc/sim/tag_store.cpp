@@ -251,12 +251,12 @@ struct TagKernels {
   template <class Word>
   static void list(const TagStore& store, size_t set, uint32_t halvings, TagStore::Held& out) {
     const auto* const tags = reinterpret_cast<Word*>(store.memory_.get() + set * store.set_bytes_);
+    if (std::all_of(tags, tags + store.spec_.ways, std::logical_not())) return;
     for (uint32_t age = 0; age < store.spec_.ways; ++age) {
       const uint32_t position = store.heads_[set] + age;
       const Word tag = tags[std::min(position, position - store.spec_.ways)];
-      if (tag == 0) return;
       const Line line = store.base_ + (tag >> 1);
-      if (is_in_sample(line, halvings)) out[age][tag & 1].push_back(line);
+      if (tag != 0 && is_in_sample(line, halvings)) out[age][tag & 1].push_back(line);
     }
   }
 };

@@ -6,7 +6,7 @@
 // every workgroup on at that pace (skip.hpp), and warming.hpp puts in the caches what it would have
 // left there. The simulator's own clock stands still during a skip, so its queues and its power
 // budget carry on as they were. The start, the tail and any step of a new kind are simulated in
-// their own right.
+// their own right. Where it pays, only a sample of the lines is followed (line_sampling.hpp).
 #pragma once
 
 #include "sim/timed_run.hpp"

@@ -17,11 +17,15 @@ double Warmer::llc_bytes() const {
 // Whether the dispatch will end before it has replaced what the LLC holds.
 bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
   const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
+  const double rounds_left =
+      static_cast<double>(dispatcher_.unstarted() - started) / skip.strides.size();
   double steps = 0;
   for (const std::vector<Stride>& strides : skip.strides) {
-    if (!strides.empty()) steps += strides.back().first.alike() - strides.back().count;
+    if (strides.empty()) continue;
+    const Stride& last = strides.back();
+    steps += last.first.alike() - last.count + rounds_left * (last.first.trips() + 1);
   }
-  return started == dispatcher_.unstarted() && steps * missed_bytes_per_step < 2 * llc_bytes();
+  return steps * missed_bytes_per_step < 2 * llc_bytes();
 }
 
 void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again) {

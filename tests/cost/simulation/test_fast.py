@@ -80,6 +80,16 @@ def test_it_waits_for_sharers_that_contention_drives_apart(gemm):
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
 
 
+def test_sharers_that_start_together_are_followed_without_a_long_wait():
+    tile = {"tile_m": 128, "tile_n": 128, "waves": 4, "stages": 3, "target": "sm_90"}
+    trace = numaloc.workload("gemm", m=8192, n=8192, k=4096, window=4, **tile)
+    exact, fast = both_ways(trace, quarter_h100())
+    assert fast.sampled < 0.06
+    assert fast.rough
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
 def test_second_halves_of_lines_are_not_taken_for_sharing_that_may_drift():
     trace = numaloc.workload("moe", routing="disjoint", batch=4, experts=32, n=2048)
     chip = numaloc.load_machine("mi300x").with_fields({"cus_per_die": 8, "l2.size_bytes": "1 MB"})

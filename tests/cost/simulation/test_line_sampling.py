@@ -29,13 +29,16 @@ def fast_dispatches(build, chip):
     return [each.simulation for each in result.dispatches]
 
 
-def test_lines_from_before_the_sample_stay_in_every_partitions_llc():
+@pytest.mark.parametrize("interleave_bytes", [4096, 256])
+def test_lines_from_before_the_sample_stay_in_every_partitions_llc(interleave_bytes):
     build = numaloc.WorkloadBuilder("fp32")
     early, data = (build.tensor(name, WORKGROUPS, 100, STEP_WORDS) for name in ("early", "data"))
     sweep(build, early, 4)
     sweep(build, data, 100)
     sweep(build, early, 4)
-    first, long, again = fast_dispatches(build, with_llc("64 MB"))
+    first, long, again = fast_dispatches(
+        build, with_llc("64 MB").with_fields({"interleave_bytes": interleave_bytes})
+    )
     assert (first.sampled, again.sampled) == (1, 1)
     assert long.sampled < 0.5
     assert first.memory.read_bytes == WORKGROUPS * 4 * STEP_WORDS * 4
@@ -87,6 +90,21 @@ def test_tiles_too_small_for_a_sample_are_still_counted():
     assert fast.sampled < 0.1
     (small,) = (each for each in fast.operands if each.name == "scales")
     assert small.levels["llc"].misses == pytest.approx(WORKGROUPS * steps, rel=0.05)
+
+
+def test_small_atomics_are_written_back_once():
+    build, steps, words = numaloc.WorkloadBuilder("fp32"), 2000, LINE_BYTES // 4
+    data = build.tensor("data", WORKGROUPS, steps, STEP_WORDS)
+    sums = build.tensor("sums", WORKGROUPS, steps, words)
+    kernel = build.kernel("sum", WORKGROUPS, max_workgroups_per_cu=1)
+    for step in kernel.loop(0, steps):
+        kernel.load(data[kernel.x, step, 16 * kernel.thread + kernel.items(16)])
+        kernel.wait()
+        kernel.compute(vector=500, barriers=1)
+        kernel.atomic_add(sums[kernel.x, step, kernel.thread], kernel.thread < words)
+    fast = run(build.finish(), fast=True)
+    assert fast.sampled < 0.1
+    assert fast.memory.written_bytes == pytest.approx(WORKGROUPS * steps * LINE_BYTES, rel=0.15)
 
 
 def test_analyze_finds_the_size_that_would_hold_a_cycle():
