@@ -19,9 +19,9 @@ constexpr double kCollapsedHits = 0.1;  // a fall of this much goes on without a
 constexpr double kDriftingLines = 3e8;  // the most that they simulate
 // Misses that the LLC nearly always answers are too quick to hold sharers together for long.
 constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
-constexpr double kLooseSteps = 24;  // in a shorter round, the stores hold them
 // This many rounds measure their slots, unless too few are left for them to part.
 constexpr double kPacingRounds = 2, kRoundsLeftToPace = 12;
+constexpr double kPacedSteps = 24;  // shorter rounds differ too much by chance
 
 }  // namespace
 
@@ -30,8 +30,7 @@ bool Windows::is_loose(const Window& window) const {
   for (uint32_t row = 0; row < loads.after.size(); ++row) {
     if (is_written(row)) loads.after[row] = loads.before[row];
   }
-  return round_steps_ > kLooseSteps && loads.hit_rate(kLlc) > kLooseLlcHits &&
-         window.hit_rate(kL2) > kLooseL2Hits;
+  return loads.hit_rate(kLlc) > kLooseLlcHits && window.hit_rate(kL2) > kLooseL2Hits;
 }
 
 bool Windows::is_fragile(const Window& window) const {
@@ -54,7 +53,9 @@ std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
 
 double Windows::drifting_rounds() const { return std::sqrt(std::max(rounds_ / kFewRounds, 1.0)); }
 
-bool Windows::is_worth_pacing() const { return rounds_left() > kRoundsLeftToPace; }
+bool Windows::is_worth_pacing() const {
+  return rounds_left() > kRoundsLeftToPace && round_steps_ > kPacedSteps;
+}
 
 // Loose sharers part only at turnovers, so short windows will show what their paces lead to.
 std::optional<Window> Windows::pace_slots(Kinds kinds) {
