@@ -21,7 +21,8 @@ constexpr double kDriftingLines = 3e8;  // the most that they simulate
 constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
 // This many rounds measure their slots, unless too few are left for them to part.
 constexpr double kPacingRounds = 2, kRoundsLeftToPace = 12;
-constexpr double kPacedSteps = 24;  // shorter rounds differ too much by chance
+// Shorter rounds differ too much by chance. In longer ones, jitter hides what a turnover gains.
+constexpr double kFewestPacedSteps = 24, kMostPacedSteps = 256;
 
 }  // namespace
 
@@ -54,7 +55,8 @@ std::optional<Window> Windows::measure_rounds(double rounds, Kinds kinds) {
 double Windows::drifting_rounds() const { return std::sqrt(std::max(rounds_ / kFewRounds, 1.0)); }
 
 bool Windows::is_worth_pacing() const {
-  return rounds_left() > kRoundsLeftToPace && round_steps_ > kPacedSteps;
+  return rounds_left() > kRoundsLeftToPace && round_steps_ > kFewestPacedSteps &&
+         round_steps_ < kMostPacedSteps;
 }
 
 // Loose sharers part only at turnovers, so short windows will show what their paces lead to.
