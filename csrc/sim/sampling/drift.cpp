@@ -11,7 +11,8 @@ constexpr double kSharedHits = 0.4, kSharedHitsWithoutSectors = 0.6, kFragileLoo
 // dispatch of more than a few. If many are left, a skip ends half way, and sharers get a part of a
 // round to fall out of step again.
 constexpr double kFewRounds = 20, kRoundsLeftToFollow = 16, kPartingRounds = 0.6;
-// Hits collapse instead if sharers start late, or if they fall by this much in a round.
+// Hits may collapse instead if sharers start late, if rounds are long, or if they fall by this much
+// in a round.
 constexpr double kSteepFall = 0.02;
 // Windows of this many rounds then follow, until the hit rate falls by less than this in two.
 constexpr double kDriftingRounds = 2, kDriftedHits = 0.015;
@@ -71,7 +72,8 @@ std::optional<Window> Windows::pace_slots(Kinds kinds) {
 std::optional<Window> Windows::drift(const Window& first, Kinds kinds) {
   const double affordable_steps = kDriftingLines / first.requests(kL1) * times_.steps_per_slot();
   // A few lines of a tile are evicted later than the first of them all, and would delay a collapse.
-  if (survey_.has_late_sharers || affordable_steps < 2 * drifting_rounds() * round_steps_)
+  if (survey_.has_late_sharers || round_steps_ >= kMostPacedSteps ||
+      affordable_steps < 2 * drifting_rounds() * round_steps_)
     return collapse(first, affordable_steps, kinds);
   sample_lines();
   const auto before = measure_rounds(drifting_rounds(), kinds);

@@ -90,6 +90,19 @@ def test_sharers_that_start_together_are_followed_without_a_long_wait():
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
 
 
+def test_jitter_in_long_loops_is_not_taken_for_a_lasting_pace():
+    build, steps, rounds = numaloc.WorkloadBuilder("fp32"), 600, 24
+    data = build.tensor("data", steps, 4096)
+    kernel = build.kernel("sweep", 32 * rounds, max_workgroups_per_cu=1)
+    for step in kernel.loop(0, steps):
+        kernel.load(data[step, 16 * kernel.thread + kernel.items(16)])
+        kernel.wait()
+        kernel.compute(vector=100, barriers=1)
+    exact, fast = both_ways(build.finish(), CHIP)
+    assert fast.sampled < 0.01  # two whole rounds would be more
+    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
+
+
 def test_second_halves_of_lines_are_not_taken_for_sharing_that_may_drift():
     trace = numaloc.workload("moe", routing="disjoint", batch=4, experts=32, n=2048)
     chip = numaloc.load_machine("mi300x").with_fields({"cus_per_die": 8, "l2.size_bytes": "1 MB"})
