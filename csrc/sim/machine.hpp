@@ -110,6 +110,7 @@ struct MachineSpec {
   double size_bytes(const CacheSpec& spec, uint32_t instances) const {
     return static_cast<double>(spec.lines * instances << line_shift);
   }
+  double llc_bytes() const { return llc ? size_bytes(*llc, partitions) : 0; }
   uint32_t scalar_l1s_per_die() const {
     return (cus_per_die + cus_per_scalar_l1 - 1) / cus_per_scalar_l1;
   }

@@ -58,8 +58,7 @@ TileCaches::TileCaches(const MachineSpec& machine, const ScheduledDispatch& disp
   const double l2_bytes = machine.size_bytes(machine.l2, machine.l2s() / groups);
   const double part_bytes = mean_tile_bytes / homes_;
   l2s_.assign(groups, TileLru(l2_bytes * (machine.llc ? 1 : kEvenShare), part_bytes));
-  if (machine.llc)
-    llc_.emplace(machine.size_bytes(*machine.llc, machine.partitions) * kEvenShare, part_bytes);
+  if (machine.llc) llc_.emplace(machine.llc_bytes() * kEvenShare, part_bytes);
 }
 
 void TileCaches::list_tiles(Slot& slot, const Step& step) {

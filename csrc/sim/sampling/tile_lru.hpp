@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/prefetch.hpp"
+
 namespace numaloc::sim {
 
 class TileLru {
@@ -33,7 +35,7 @@ class TileLru {
 
   // Makes a tile the newest. `hash` stands for it, and is well mixed.
   Found touch(uint64_t hash, uint32_t bytes) {
-    Bucket& bucket = buckets_[hash >> 32 & (buckets_.size() - 1)];
+    Bucket& bucket = buckets_[bucket_of(hash)];
     const auto tag = static_cast<uint32_t>(hash);
     // Its own way, or else the oldest, with no branch for the host to mispredict.
     uint64_t least = UINT64_MAX;
@@ -50,9 +52,7 @@ class TileLru {
       room_bytes_ += std::exchange(held_bytes(oldest_++), 0);
     return {bucket.fetches[way], is_hit};
   }
-  void prefetch(uint64_t hash) const {
-    __builtin_prefetch(&buckets_[hash >> 32 & (buckets_.size() - 1)]);
-  }
+  void prefetch(uint64_t hash) const { prefetch_bytes(&buckets_[bucket_of(hash)], 1); }
 
  private:
   static constexpr uint32_t kWays = 4, kEpochsPerSize = 64, kMostEpochs = 1 << 14;
@@ -63,6 +63,7 @@ class TileLru {
     std::array<Fetch, kWays> fetches;
   };
 
+  size_t bucket_of(uint64_t hash) const { return hash >> 32 & (buckets_.size() - 1); }
   int64_t& held_bytes(uint32_t epoch) { return held_bytes_[epoch % kMostEpochs]; }
 
   int64_t room_bytes_, epoch_bytes_;

@@ -10,10 +10,6 @@ constexpr double kLargeLlc = 4;      // times the L2s
 
 }  // namespace
 
-double Warmer::llc_bytes() const {
-  return machine_.llc ? machine_.size_bytes(*machine_.llc, machine_.partitions) : 0;
-}
-
 // Whether the dispatch will end before it has replaced what the LLC holds.
 bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
   const size_t started = std::accumulate(skip.started.begin(), skip.started.end(), size_t{0});
@@ -25,7 +21,7 @@ bool Warmer::ends_soon(const Skip& skip, double missed_bytes_per_step) const {
     const Stride& last = strides.back();
     steps += last.first.alike() - last.count + rounds_left * (last.first.trips() + 1);
   }
-  return steps * missed_bytes_per_step < 2 * llc_bytes();
+  return steps * missed_bytes_per_step < 2 * machine_.llc_bytes();
 }
 
 void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, bool looks_again) {
@@ -38,7 +34,8 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
       !extrapolation_.has_clean_start();
   const bool llc_hits = window.hit_rate(kLlc) > kNotableHits;
   // Where the LLC needed only the newest tiles, it is emptied and the walk ends with those.
-  const bool is_replaced = missed_bytes * skip.ticks / window.length.ticks > 2 * llc_bytes();
+  const bool is_replaced =
+      missed_bytes * skip.ticks / window.length.ticks > 2 * machine_.llc_bytes();
   const bool walks_far =
       looks_again || skip.enters_last_round ||
       (llc_walked_bytes_ == 0 ? llc_hits
@@ -70,7 +67,7 @@ void Warmer::warm(const Skip& skip, const Window& window, const Mark& settling, 
 // sends them on in clumps, which would show in a window if the LLC were not much larger.
 double Warmer::replay(const Warming& warming) {
   const double l2_bytes = machine_.size_bytes(machine_.l2, machine_.l2s());
-  const bool may_pass_l2 = llc_bytes() > kLargeLlc * l2_bytes;
+  const bool may_pass_l2 = machine_.llc_bytes() > kLargeLlc * l2_bytes;
   double bytes = 0, cleans_at = INFINITY;
   for (const Replay& each : warming.replays) {
     if (bytes > cleans_at) memory_.clean_l2s(), cleans_at = INFINITY;

@@ -28,7 +28,6 @@ class Warmer {
   double warmed_bytes() const { return warmed_bytes_; }  // last time
 
  private:
-  double llc_bytes() const;
   bool ends_soon(const Skip& skip, double missed_bytes_per_step) const;
   double replay(const Warming& warming);
 

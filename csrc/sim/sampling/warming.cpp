@@ -114,7 +114,7 @@ Warming plan_warming(const Program& program, const MachineSpec& machine, bool un
   const double l2_bytes = machine.size_bytes(machine.l2, l2s);
   std::vector<double> l2_room(groups, kMargin * l2_bytes / groups);
   const bool sees_llc = machine.llc && limits.llc_walked_bytes > 0;
-  const double llc_bytes = sees_llc ? machine.size_bytes(*machine.llc, machine.partitions) : 0;
+  const double llc_bytes = machine.llc_bytes();
   // Stores reach the LLC only once they have passed through the L2s.
   double llc_room = sees_llc ? std::max(kMargin * llc_bytes, llc_bytes + l2_bytes) : 0;
   uint32_t l2s_with_room = groups;

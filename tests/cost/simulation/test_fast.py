@@ -64,27 +64,19 @@ def test_it_follows_workgroups_that_their_age_puts_out_of_step():
 
 
 @pytest.mark.parametrize(
-    "gemm",
+    ("gemm", "most_sampled"),
     [
-        {"m": 12288, "n": 3072, "k": 6144, "tile_n": 256, "waves": 8},
+        ({"m": 12288, "n": 3072, "k": 6144, "tile_n": 256, "waves": 8}, 0.5),
         # Little more than half of its requests ever hit.
-        {"m": 3072, "n": 6656, "k": 4096, "tile_n": 128, "waves": 4},
+        ({"m": 3072, "n": 6656, "k": 4096, "tile_n": 128, "waves": 4}, 0.5),
+        # Sharers that start together need no long wait.
+        ({"m": 8192, "n": 8192, "k": 4096, "tile_n": 128, "waves": 4, "window": 4}, 0.06),
     ],
 )
-def test_it_waits_for_sharers_that_contention_drives_apart(gemm):
+def test_it_waits_for_sharers_that_contention_drives_apart(gemm, most_sampled):
     trace = numaloc.workload("gemm", tile_m=128, stages=3, target="sm_90", **gemm)
     exact, fast = both_ways(trace, quarter_h100())
-    assert fast.sampled < 0.5
-    assert fast.rough
-    assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
-    assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
-
-
-def test_sharers_that_start_together_are_followed_without_a_long_wait():
-    tile = {"tile_m": 128, "tile_n": 128, "waves": 4, "stages": 3, "target": "sm_90"}
-    trace = numaloc.workload("gemm", m=8192, n=8192, k=4096, window=4, **tile)
-    exact, fast = both_ways(trace, quarter_h100())
-    assert fast.sampled < 0.06
+    assert fast.sampled < most_sampled
     assert fast.rough
     assert fast.cycles == pytest.approx(exact.cycles, rel=0.04)
     assert fast.levels["l2"].hit_rate == pytest.approx(exact.levels["l2"].hit_rate, abs=0.03)
