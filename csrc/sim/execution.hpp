@@ -62,6 +62,11 @@ class ExecutionUnits {
     busy_.lds += waves * static_cast<double>(static_cast<int64_t>(cost.lds));
   }
 
+  // Replaces what a vector unit has booked.
+  void hold_vector_unit(uint32_t cu, uint32_t simd, Time until) {
+    (simds_[cu * machine_.cu.simds + simd].vector = {}).book(until, 0);
+  }
+
   void prefetch(uint32_t cu) const { prefetch_bytes(&simds_[cu * machine_.cu.simds], 65); }
 
   Time copy_time(uint32_t bytes) const { return copy_byte_time_ * bytes; }

@@ -14,6 +14,7 @@ class Residents {
   Residents(const MachineSpec& machine, std::span<const WorkgroupSlot> slots, uint32_t waves)
       : cus_per_die_(machine.cus_per_die),
         simd_groups_(machine.cu.simds % waves == 0 ? machine.cu.simds / waves : 1),
+        waves_per_simd_(static_cast<double>(waves * simd_groups_) / machine.cu.simds),
         slots_(slots),
         by_cu_(machine.dies * cus_per_die_),
         rivals_(by_cu_.size() * simd_groups_) {}
@@ -30,6 +31,17 @@ class Residents {
   }
   // How many of them have waves on its SIMDs.
   uint32_t rivals(uint32_t slot) const { return rivals_[simds_of(slot)]; }
+  // Of of_slot(rival). A live slot is one of its own rivals.
+  template <class OfSlot>
+  double mean_of_rivals(uint32_t slot, OfSlot&& of_slot) const {
+    double sum = 0;
+    for (const uint32_t other : around(slot)) {
+      if (simds_of(other) == simds_of(slot)) sum += of_slot(other);
+    }
+    return sum / rivals(slot);
+  }
+  // The mean over its SIMDs.
+  double waves_on_simd(uint32_t slot) const { return rivals(slot) * waves_per_simd_; }
 
  private:
   uint32_t cu_of(uint32_t slot) const { return slots_[slot].die * cus_per_die_ + slots_[slot].cu; }
@@ -38,6 +50,7 @@ class Residents {
   }
 
   uint32_t cus_per_die_, simd_groups_;
+  double waves_per_simd_;  // of one workgroup
   std::span<const WorkgroupSlot> slots_;
   std::vector<std::vector<uint32_t>> by_cu_;
   std::vector<uint32_t> rivals_;

@@ -280,6 +280,7 @@ bool TimedRun::compute(Gang gang, const Cost& nominal) {
   const Cost cost = nominal.stretched(clock_.stretch() * group.pace);
   const Time holds_wave = is_async ? cost.issue : cost.alone;
   const bool reports_waits = steps_ && is_first(gang.id);
+  if (reports_waits) group.waits.vector_work += cost.vector;
   units_.count(cost, gang.size());
   double stalled = 0;
   for (Wave& wave : gang.waves()) {

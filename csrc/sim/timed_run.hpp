@@ -34,6 +34,7 @@ class TimedRun {
     uint32_t slot;
     Step step;
     Time delay;
+    std::optional<Time> vector_delay = {};  // until its vector units are free
   };
   // Drops all that the waves are doing. Other slots stay empty.
   void restart(std::span<const Restart> restarts, const Residents& residents);

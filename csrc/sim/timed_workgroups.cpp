@@ -81,7 +81,7 @@ void TimedRun::restart(std::span<const Restart> restarts, const Residents& resid
     groups_[slot] = {groups_[slot].requester};
     steps_->restart(slot, time);
   }
-  for (const auto& [slot, step, delay] : restarts) {
+  for (const auto& [slot, step, delay, vector_delay] : restarts) {
     share_units(slot);
     if (step.is_past_end()) {
       wake(first_wave(slot), groups_[slot].ends_at = time + delay);
@@ -92,6 +92,9 @@ void TimedRun::restart(std::span<const Restart> restarts, const Residents& resid
     set_pace(groups_[slot], step.loop_position());
     // The loads that the slot had in flight stand in for those that the skip would have left.
     add_waves(slot, program_.streams(step.workgroup())[0], step.cursor(), time + delay);
+    if (!vector_delay) continue;
+    for (const Wave& wave : std::span(&waves_[first_wave(slot)], groups_[slot].num_waves))
+      units_.hold_vector_unit(groups_[slot].requester.cu, wave.simd, time + *vector_delay);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "sim/sampling/convoys.hpp"
 #include "sim/sampling/extrapolation.hpp"
+#include "sim/sampling/restarts.hpp"
 #include "sim/sampling/warmer.hpp"
 #include "sim/sampling/windows.hpp"
 
@@ -132,16 +133,12 @@ class SampledRun {
     warmer_.warm(skip, window, windows_.settling(), skips_ % kSkipsPerLook < 2);
     has_skipped_lock_step_ |= times_.lock_step().holds_many();
 
-    std::vector<TimedRun::Restart> restarts;
+    const std::vector<TimedRun::Restart> restarts = restarts_after(skip);
     Time longest_delay = 0;
+    for (const auto& each : restarts) longest_delay = std::max(longest_delay, each.delay);
     const size_t live_before = times_.live_slots();
-    for (uint32_t slot = 0; slot < skip.strides.size(); ++slot) {
-      for (const Stride& stride : skip.strides[slot]) spent_[stride.first.kind()].add(stride);
-      if (skip.strides[slot].empty() || skip.strides[slot].back().end() < skip.ticks) continue;
-      const Stride& last = skip.strides[slot].back();
-      restarts.push_back({slot, last.first, static_cast<Time>(last.end() - skip.ticks)});
-      restarts.back().step.advance(last.count);
-      longest_delay = std::max(longest_delay, restarts.back().delay);
+    for (const std::vector<Stride>& strides : skip.strides) {
+      for (const Stride& stride : strides) spent_[stride.first.kind()].add(stride);
     }
     for (auto& [kind, spent] : spent_) spent.each = spent.each_by(times_.mean(kind));
     const Time restarted_by = run_.now() + longest_delay + from_cycles(1);

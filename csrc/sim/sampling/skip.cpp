@@ -43,7 +43,10 @@ class Planner {
         skip_{wanted, std::vector<std::vector<Stride>>(times.slots().size()),
               std::vector<uint32_t>(machine.dies), run.residents()},
         residents_(run.residents()),
-        followed_(times.slots().size()) {}
+        followed_(times.slots().size()) {
+    for (const StepTimes::Slot& state : times.slots())
+      workgroups_.push_back(state.step.workgroup());
+  }
 
   Skip plan() && {
     for (uint32_t slot = 0; slot < followed_.size(); ++slot) {
@@ -82,6 +85,17 @@ class Planner {
     return skip_.started[dispatcher_.queue_of(dispatcher_.slots()[slot].die)];
   }
 
+  // What is left of a workgroup's jitter.
+  double slowness(uint32_t slot, const Step& step, const StepTimes::Estimate& estimate) const {
+    const auto of = [&](uint32_t any) {
+      return run_.jitter().slowness(workgroups_[any], step.loop_position());
+    };
+    if (estimate.takes_turns) return residents_.mean_of_rivals(slot, of);
+    if (times_.lock_step().holds(slot, step)) return 0;
+    // Where memory sets the pace, it also holds workgroups that share data together.
+    return of(slot) * std::max(std::pow(estimate.paced_by_compute, kHoldingPower), unheld_share_);
+  }
+
   // Adds a workgroup's strides from `step` on.
   void follow(uint32_t slot, Step step, double time) {
     Followed& followed = followed_[slot] = {kNever, 0, times_.age_class(slot, residents_)};
@@ -89,15 +103,12 @@ class Planner {
       if (time >= skip_.ticks + lead_ && !skip_.strides[slot].empty()) return;
       const auto estimate = times_.estimate(slot, step, residents_);
       if (!estimate) return stop_before(skip_.strides[slot].empty() ? 0 : time);
-      // Where memory sets the pace, it also holds workgroups that share data together.
-      const double slowness =
-          run_.jitter().slowness(step.workgroup(), step.loop_position()) *
-          std::max(std::pow(estimate->paced_by_compute, kHoldingPower), unheld_share_);
-      const double each = estimate->ticks * times_.paces().share(slot) *
-                          (times_.lock_step().holds(slot, step) ? 1 : 1 + slowness);
+      const double each =
+          estimate->ticks * times_.paces().share(slot) * (1 + slowness(slot, step, *estimate));
       time = std::max(time, -each);  // a step that is overdue ends now
       time = skip_.strides[slot]
-                 .emplace_back(Stride{step, step.alike(), time, each, estimate->latency})
+                 .emplace_back(Stride{step, step.alike(), time, each, estimate->latency,
+                                      estimate->takes_turns})
                  .end();
       if (step.is_in_long_loop()) followed.ages_until = time;
       ++strides_;
@@ -114,7 +125,7 @@ class Planner {
     if (workgroup) {
       ++started(slot);
       residents_.add(slot);
-      follow(slot, Step(program_, *workgroup), time);
+      follow(slot, Step(program_, workgroups_[slot] = *workgroup), time);
       watch_for_last_round(time);
     }
     for (const uint32_t other : residents_.around(slot)) {
@@ -162,8 +173,9 @@ class Planner {
   const StepTimes& times_;
   const double lead_, unheld_share_;
   Skip skip_;
-  Residents residents_;             // at the latest ending
-  std::vector<Followed> followed_;  // by slot
+  Residents residents_;               // at the latest ending
+  std::vector<Followed> followed_;    // by slot
+  std::vector<uint32_t> workgroups_;  // by slot
   Endings endings_;
   std::vector<Turnover> turnovers_;
   size_t strides_ = 0, unstarted_ = dispatcher_.unstarted();

@@ -12,6 +12,7 @@ struct Stride {
   uint32_t count;
   double begin, each;
   double latency;  // that `each` allows for
+  bool takes_turns = false;
 
   double end() const { return begin + each * count; }
 };

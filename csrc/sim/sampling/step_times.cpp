@@ -10,8 +10,14 @@ constexpr double kPriorPerSlot = 0.125;
 // Dies that share data wait for each other, so a small difference in their paces does not last.
 constexpr double kOwnPace = 0.15;
 constexpr size_t kAgeClasses = 4;
+constexpr double kSaturated = 0.99;
 
 }  // namespace
+
+StepTimes::Estimate StepTimes::Sums::mean() const {
+  return {ticks / count, paced / count, latency / count, latency > 0 ? waiting / latency : 0,
+          shared_work > kSaturated * ticks};
+}
 
 StepTimes::StepTimes(const Program& program, const MachineSpec& machine,
                      std::span<const WorkgroupSlot> slots, const Residents& residents,
@@ -63,6 +69,7 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
   const Keys step_keys = keys(slot, state.step, residents_);
   if (!tiles_ && state.step.is_steady())
     lock_step_.add_step(slot, state.step, step_keys[kAge], ticks);
+  const double waves = residents_.rivals(slot) > 1 ? residents_.waves_on_simd(slot) : 0;
   for (size_t at = 0; const uint64_t key : step_keys) {
     if (state.unsettled_workgroups != 0) break;
     Sums& sums = tables_[at++][key].in_window;
@@ -72,6 +79,7 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
     sums.paced += !waits.set_pace;
     sums.latency += state.latency;
     sums.waiting += static_cast<double>(waits.for_data);
+    sums.shared_work += static_cast<double>(waits.vector_work) * waves;
   }
   ++steps_;
   state.step.advance(1);
@@ -79,7 +87,7 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
 }
 
 void StepTimes::end_workgroup(uint32_t slot, Time now, Waits waits) {
-  if (slots_[slot].is_live) end_step(slot, now, {waits.for_data, true});
+  if (slots_[slot].is_live) end_step(slot, now, {waits.for_data, true, waits.vector_work});
   place(slot, {}, now);
   slots_[slot].unsettled_workgroups -= slots_[slot].unsettled_workgroups != 0;
 }
@@ -134,9 +142,10 @@ void StepTimes::end_window(Time now) {
       if (times.in_window.count == 0) continue;
       const Sums old = times.known, added = times.in_window;
       const double kept = old.count == 0 ? 0 : std::min(kPriorPerSlot * slots / old.count, 1.0);
-      times.known = {old.count * kept + added.count, old.ticks * kept + added.ticks,
-                     old.paced * kept + added.paced, old.latency * kept + added.latency,
-                     old.waiting * kept + added.waiting};
+      times.known = {
+          old.count * kept + added.count,     old.ticks * kept + added.ticks,
+          old.paced * kept + added.paced,     old.latency * kept + added.latency,
+          old.waiting * kept + added.waiting, old.shared_work * kept + added.shared_work};
       times.window = window_;
     }
   }
@@ -169,7 +178,8 @@ std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step
                                                        const Residents& residents) const {
   const Keys key = keys(slot, step, residents);
   auto each = usual(key, step);
-  if (each) each->ticks = lock_step_.ticks(slot, step, key[kAge], each->ticks);
+  if (each && !each->takes_turns)
+    each->ticks = lock_step_.ticks(slot, step, key[kAge], each->ticks);
   return each;
 }
 

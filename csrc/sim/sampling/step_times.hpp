@@ -14,6 +14,7 @@ namespace numaloc::sim {
 struct Waits {
   Time for_data = 0;
   bool set_pace = false;  // memory did, in any way
+  Time vector_work = 0;   // its own, which holds up the others on its SIMD
 };
 
 // Follows the first wave in each slot of a timed run.
@@ -31,6 +32,9 @@ class StepTimes {
     double paced_by_compute;  // the share of these steps that never waited for memory
     // The mean of the steps' latencies, and how many times over they waited for it.
     double latency, exposure;
+    // Its workgroup takes turns with others at a vector unit that is never idle. They all have one
+    // pace then, and a wait for memory costs them nothing.
+    bool takes_turns;
 
     double ticks_at(double other_latency) const {
       return std::max(ticks + exposure * (other_latency - latency), 0.0);
@@ -84,11 +88,11 @@ class StepTimes {
 
  private:
   struct Sums {
-    double count = 0, ticks = 0, paced = 0, latency = 0, waiting = 0, squares = 0;
+    double count = 0, ticks = 0, paced = 0, latency = 0, waiting = 0;
+    double shared_work = 0;  // of the vector unit, during steps that had rivals
+    double squares = 0;
 
-    Estimate mean() const {
-      return {ticks / count, paced / count, latency / count, latency > 0 ? waiting / latency : 0};
-    }
+    Estimate mean() const;
   };
   struct Times {
     Sums known, in_window;
