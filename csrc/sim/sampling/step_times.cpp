@@ -8,7 +8,8 @@ constexpr double kSamplesPerSlot = 2, kUnmeasuredSlots = 0.1, kFewestSamples = 4
 // catches only a few steps of a kind does not overrule them.
 constexpr double kPriorPerSlot = 0.125;
 // Dies that share data wait for each other, so a small difference in their paces does not last.
-constexpr double kOwnPace = 0.15;
+// Outside long loops, much of it is only the part of a round at which a window finds them.
+constexpr double kOwnPace = 0.15, kOwnPaceInLongLoops = 0.04;
 constexpr size_t kAgeClasses = 4;
 constexpr double kSaturated = 0.99;
 
@@ -28,7 +29,8 @@ StepTimes::StepTimes(const Program& program, const MachineSpec& machine,
       slots_(slots.size()),
       residents_(residents),
       tiles_(tiles),
-      lock_step_(slots.size()) {}
+      lock_step_(slots.size()),
+      die_paces_(machine.dies, 1) {}
 
 void StepTimes::place(uint32_t slot, const Step& step, Time now) {
   live_slots_ += !step.is_past_end() - slots_[slot].is_live;
@@ -40,6 +42,7 @@ void StepTimes::place(uint32_t slot, const Step& step, Time now) {
 void StepTimes::begin_step(uint32_t slot, Time now) {
   Slot& state = slots_[slot];
   state.began_at = now;
+  if (state.step.trips() != 0) state.trips = state.step.trips();
   if (!tiles_ || state.step.is_past_end()) return;
   state.latency = tiles_->touch(slot, state.step, static_cast<double>(now));
 }
@@ -72,7 +75,9 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
   const double waves = residents_.rivals(slot) > 1 ? residents_.waves_on_simd(slot) : 0;
   for (size_t at = 0; const uint64_t key : step_keys) {
     if (state.unsettled_workgroups != 0) break;
-    Sums& sums = tables_[at++][key].in_window;
+    Times& times = tables_[at++][key];
+    times.setting = step_keys[kSetting], times.die = places_[slot].die;
+    Sums& sums = times.in_window;
     sums.count += 1;
     sums.ticks += ticks;
     sums.squares += ticks * ticks;
@@ -117,7 +122,7 @@ bool StepTimes::has_seen(uint64_t kind) const { return kinds_.at(kind).in_window
 
 double StepTimes::mean_trips() const {
   double trips = 0;
-  for (const Slot& slot : slots_) trips += slot.is_live ? slot.step.trips() : 0;
+  for (const Slot& slot : slots_) trips += slot.is_live ? slot.trips : 0;
   return trips / static_cast<double>(std::max<size_t>(live_slots_, 1));
 }
 
@@ -131,8 +136,22 @@ double StepTimes::standard_error() const {
   return ticks > 0 ? std::sqrt(std::max(variance, 0.0)) / ticks : 0;
 }
 
+// One kind of step may be slow on a die by chance, so a die is judged by all of them.
+void StepTimes::find_die_paces() {
+  std::vector<double> own(machine_.dies), usual(machine_.dies);
+  for (const auto& [key, times] : tables_[kDie]) {
+    const Sums& sums = times.in_window;
+    if (sums.count == 0) continue;
+    own[times.die] += sums.ticks;
+    usual[times.die] += sums.count * tables_[kSetting].at(times.setting).in_window.mean().ticks;
+  }
+  for (uint32_t die = 0; die < machine_.dies; ++die)
+    die_paces_[die] = usual[die] > 0 ? own[die] / usual[die] : 1;
+}
+
 void StepTimes::end_window(Time now) {
   ++window_;
+  find_die_paces();
   for (Table& table : tables_) {
     const size_t parts = &table == &tables_[kDie]   ? machine_.dies
                          : &table == &tables_[kAge] ? kAgeClasses
@@ -159,7 +178,7 @@ std::vector<LockStep::Runner> StepTimes::runners(Time now) const {
     const Slot& state = slots_[slot];
     if (!state.is_live || !state.step.is_steady()) continue;
     const Keys key = keys(slot, state.step, residents_);
-    const auto each = usual(key, state.step);
+    const auto each = usual(slot, key, state.step);
     if (!each || each->ticks <= 0) continue;
     const auto elapsed = static_cast<double>(static_cast<int64_t>(now - state.began_at));
     const double iterations = state.step.iteration() + elapsed / mean(key[kKind]).ticks;
@@ -177,13 +196,14 @@ const StepTimes::Times* StepTimes::find(Detail detail, uint64_t key) const {
 std::optional<StepTimes::Estimate> StepTimes::estimate(uint32_t slot, const Step& step,
                                                        const Residents& residents) const {
   const Keys key = keys(slot, step, residents);
-  auto each = usual(key, step);
+  auto each = usual(slot, key, step);
   if (each && !each->takes_turns)
     each->ticks = lock_step_.ticks(slot, step, key[kAge], each->ticks);
   return each;
 }
 
-std::optional<StepTimes::Estimate> StepTimes::usual(const Keys& key, const Step& step) const {
+std::optional<StepTimes::Estimate> StepTimes::usual(uint32_t slot, const Keys& key,
+                                                    const Step& step) const {
   const Times* const kind = find(kKind, key[kKind]);
   if (!kind) return std::nullopt;
   const auto in_detail = [&](Detail detail) -> std::optional<Estimate> {
@@ -194,8 +214,9 @@ std::optional<StepTimes::Estimate> StepTimes::usual(const Keys& key, const Step&
   const auto setting = in_detail(kSetting);
   if (!setting) return kind->known.mean();
   Estimate best = *setting;
-  const auto by_die = in_detail(kDie);
-  if (by_die && std::abs(by_die->ticks / setting->ticks - 1) >= kOwnPace) best = *by_die;
+  const double own_pace = step.is_in_long_loop() ? kOwnPaceInLongLoops : kOwnPace;
+  if (std::abs(die_paces_[places_[slot].die] - 1) >= own_pace)
+    best = in_detail(kDie).value_or(best);
   if (const auto by_age = in_detail(kAge); by_age && step.is_in_long_loop() && setting->ticks > 0) {
     best.ticks *= by_age->ticks_at(setting->latency) / setting->ticks;
   }

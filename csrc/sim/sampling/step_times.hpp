@@ -24,6 +24,7 @@ class StepTimes {
     Step step;  // past its end while the slot is empty
     Time began_at = 0;
     double latency = 0;  // of that step, by the tile caches
+    uint32_t trips = 0;  // of the latest loop
     bool is_live = false;
     uint8_t unsettled_workgroups = 0;  // that must end before its steps count, if no loop is steady
   };
@@ -70,7 +71,7 @@ class StepTimes {
   // Whether the window has seen several times each the kinds of step that most slots are now in.
   bool has_enough();
   bool has_seen(uint64_t kind) const;  // in this window
-  // Of the loops that the live slots are in.
+  // Of the loops that the live slots are in, or were in last.
   double mean_trips() const;
   // Of the summed times of the window's steps, as a share of them.
   double standard_error() const;
@@ -98,6 +99,8 @@ class StepTimes {
     Sums known, in_window;
     uint32_t window = 0;  // the last that added to `known`
     uint32_t in_progress = 0;
+    uint32_t die = 0;  // and the setting, of its latest step
+    uint64_t setting = 0;
   };
   using Table = std::unordered_map<uint64_t, Times>;
 
@@ -106,8 +109,9 @@ class StepTimes {
 
   Keys keys(uint32_t slot, const Step& step, const Residents& residents) const;
   void begin_step(uint32_t slot, Time now);
+  void find_die_paces();
   std::vector<LockStep::Runner> runners(Time now) const;
-  std::optional<Estimate> usual(const Keys& key, const Step& step) const;
+  std::optional<Estimate> usual(uint32_t slot, const Keys& key, const Step& step) const;
   const Times* find(Detail detail, uint64_t key) const;
 
   const Program& program_;
@@ -117,6 +121,7 @@ class StepTimes {
   const Residents& residents_;
   TileCaches* tiles_;
   LockStep lock_step_;
+  std::vector<double> die_paces_;  // in the last window, as shares of the usual time
   SlotPaces paces_{slots_.size()};
   size_t live_slots_ = 0, steps_ = 0;
   uint32_t window_ = 0;
