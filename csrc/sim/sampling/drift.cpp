@@ -28,7 +28,9 @@ constexpr double kLooseLlcHits = 0.9, kLooseL2Hits = 0.45;
 // This many rounds measure their slots, unless too few are left for them to part.
 constexpr double kPacingRounds = 2, kRoundsLeftToPace = 12;
 // Shorter rounds differ too much by chance. In longer ones, jitter hides what a turnover gains.
-constexpr double kFewestPacedSteps = 24, kMostPacedSteps = 256;
+constexpr double kFewestPacedSteps = 10, kMostPacedSteps = 256;
+// In a round of fewer steps, turnovers soon take up all the time, and slots part no further.
+constexpr double kLastingPaceSteps = 24;
 
 }  // namespace
 
@@ -85,8 +87,8 @@ bool Windows::is_worth_pacing() const {
 std::optional<Window> Windows::pace_slots(Kinds kinds) {
   sample_lines();
   auto window = measure_rounds(kPacingRounds, kinds);
-  if (window) window->has_drifted = false;
-  times_.paces().update();
+  if (window) window->has_drifted = false, window->has_paced = true;
+  times_.paces().update(round_steps_ > kLastingPaceSteps);
   return window;
 }
 

@@ -26,6 +26,7 @@ constexpr double kShortestSkip = 1.5;   // times what was last simulated
 constexpr double kWarmingCost = 0.25;   // of a byte, against simulating it
 constexpr double kSampledCost = 0.5;    // of either, once lines are sampled
 constexpr double kDriftingSkip = 0.45;  // of the dispatch
+constexpr double kPacedSkip = 2.5;      // times the window that measured the paces
 constexpr double kConvoyBytes = 250e9;  // a larger dispatch would take minutes to run whole
 constexpr double kNearlyWhole = 0.9;
 
@@ -102,26 +103,38 @@ class SampledRun {
     return kinds;
   }
 
-  // A skip undoes some of a drift, so after one it goes far.
-  std::optional<Skip> plan(const Window& window) const {
-    const Mark &settling = windows_.settling(), &length = window.length;
-    const double cost = (settling.bytes + length.bytes + kWarmingCost * warmer_.warmed_bytes()) *
-                        (memory_.line_halvings() == 0 ? 1 : kSampledCost);
-    // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
-    const double variation = skips_ == 0 ? kFirstSkip : 0.75 + std::fmod(skips_ * 0.618, 1.0) / 2;
+  // What the skip after a window aims at. It undoes some of a drift, so after one it goes far.
+  double bytes_to_skip(const Window& window) const {
+    if (window.has_drifted) return (windows_.follows_drift() ? kDriftingSkip : 1) * survey_.bytes;
+    if (window.has_paced) return kPacedSkip * window.length.bytes;
+    const double cost =
+        (windows_.settling().bytes + window.length.bytes + kWarmingCost * warmer_.warmed_bytes()) *
+        (memory_.line_halvings() == 0 ? 1 : kSampledCost);
     // A very long dispatch can afford more windows, and has more time in which to change.
     const double share =
         std::clamp(2 * std::sqrt(cost / survey_.bytes), kSkippedShare / 4, kSkippedShare);
-    const double usual = std::max(share * survey_.bytes, kLeastGain * cost) * variation;
-    const double grown =
-        std::min(usual * growth_, std::max(usual, (tiles_ ? 1 : kGrownShare) * survey_.bytes));
-    const double after_drift = (windows_.follows_drift() ? kDriftingSkip : 1) * survey_.bytes;
-    const double bytes = window.has_drifted ? after_drift : grown;
+    const double usual = std::max(share * survey_.bytes, kLeastGain * cost);
+    if (skips_ == 0) return std::max(kFirstSkip * usual, bytes_to_fill_llc(usual));
+    // Steps of the golden ratio keep the windows from falling at one phase of the rounds.
+    const double varied = usual * (0.75 + std::fmod(skips_ * 0.618, 1.0) / 2);
+    return std::min(varied * growth_, std::max(varied, (tiles_ ? 1 : kGrownShare) * survey_.bytes));
+  }
+
+  // Stores cost little until they have filled the LLC, so an earlier window would set too quick a
+  // pace. Returns 0 if that takes more than `most_bytes`, or most of the dispatch.
+  double bytes_to_fill_llc(double most_bytes) const {
+    if (survey_.stored_bytes <= 2 * machine_.llc_bytes()) return 0;
+    const double bytes = machine_.llc_bytes() / survey_.stored_bytes * survey_.bytes;
+    return bytes < most_bytes ? bytes : 0;
+  }
+
+  std::optional<Skip> plan(const Window& window) const {
+    const Mark &settling = windows_.settling(), &length = window.length;
+    const double ticks = bytes_to_skip(window) * length.ticks / std::max(length.bytes, 1.0);
     Skip skip =
-        plan_skip(program_, machine_, dispatcher_, run_, times_,
-                  bytes * length.ticks / std::max(length.bytes, 1.0), 1.25 * settling.ticks);
-    if (skip.ticks < kShortestSkip * (settling.ticks + (window.has_drifted ? 0 : length.ticks)))
-      return std::nullopt;
+        plan_skip(program_, machine_, dispatcher_, run_, times_, ticks, 1.25 * settling.ticks);
+    const double window_ticks = window.has_drifted || window.has_paced ? 0 : length.ticks;
+    if (skip.ticks < kShortestSkip * (settling.ticks + window_ticks)) return std::nullopt;
     return skip;
   }
 

@@ -21,10 +21,12 @@ class SlotPaces {
   }
   // Only workgroups that were simulated whole count.
   void end_skip() {
-    for (Slot& own : slots_) own.began_at.reset();
+    for (Slot& own : slots_) own = lasts_ ? Slot{{}, own.ticks, own.workgroups, own.share} : Slot{};
   }
-  // Until it is called, all slots are taken to be alike.
-  void update() {
+  // Until it is called, all slots are taken to be alike. Unless it `lasts`, they are again after
+  // one skip.
+  void update(bool lasts = true) {
+    lasts_ = lasts;
     double ticks = 0, workgroups = 0;
     for (const Slot& own : slots_) ticks += own.ticks, workgroups += own.workgroups;
     if (ticks == 0) return;
@@ -42,6 +44,7 @@ class SlotPaces {
   };
 
   std::vector<Slot> slots_;
+  bool lasts_ = true;
 };
 
 }  // namespace numaloc::sim

@@ -42,7 +42,7 @@ Survey::Survey(const MachineSpec& machine, const ScheduledDispatch& dispatch, si
     : bytes_by_row(row_of(dispatch.operands.none(), true) + 1),
       has_late_sharers(finds_late_sharers(machine, dispatch, slots, sizes)) {
   const Program& program = *dispatch.program;
-  double in_small_tiles = 0, stored = 0;
+  double in_small_tiles = 0;
   for (const uint32_t workgroup : dispatch.order) {
     program.for_each_op(program.streams(workgroup)[0], [&](const Op& op, uint32_t trips) {
       if (op.kind != OpKind::kAccess) return;
@@ -50,13 +50,13 @@ Survey::Survey(const MachineSpec& machine, const ScheduledDispatch& dispatch, si
       const uint64_t all = sizes.bytes(op) * trips;
       bytes_by_row[row_of(operand_at(dispatch, op, program.address(op, 0)), is_store)] += all;
       bytes += static_cast<double>(all);
-      if (is_store) stored += static_cast<double>(all);
+      if (is_store) stored_bytes += static_cast<double>(all);
       if (sizes.bytes(op) < kLeastTileBytes) in_small_tiles += static_cast<double>(all);
     });
   }
   suits_line_sampling =
       LineSampling::suits(machine) &&
-      (in_small_tiles < bytes / 2 || (machine.llc && stored > kNotableStores * bytes));
+      (in_small_tiles < bytes / 2 || (machine.llc && stored_bytes > kNotableStores * bytes));
 }
 
 }  // namespace numaloc::sim

@@ -12,7 +12,7 @@ struct Survey {
          AccessSizes& sizes);
 
   std::vector<uint64_t> bytes_by_row;  // requested
-  double bytes = 0;
+  double bytes = 0, stored_bytes = 0;
   bool suits_line_sampling;
   // Whether many workgroups start long after the last one that shares their tiles, as in a
   // row-major GEMM. Little then holds them together.

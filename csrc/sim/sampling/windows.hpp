@@ -19,6 +19,7 @@ struct Window {
   double steps = 0;          // of all slots
   bool is_steady = false;    // what follows may go as it did
   bool has_drifted = false;  // sharers have come apart in it, which takes whole rounds
+  bool has_paced = false;    // it measured how fast they part, and is far longer than the next
 
   double count(Level level, uint64_t LevelCounters::* field) const;
   // One more than there were, so that it can be divided by.
