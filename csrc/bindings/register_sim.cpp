@@ -225,7 +225,8 @@ py::dict stall_cycles(const DispatchCounters& counters) {
 py::tuple busy_cycles(const DispatchCounters& counters) {
   const Busy& busy = counters.busy;
   constexpr double kTicks = from_cycles(1);
-  return py::make_tuple(busy.matrix / kTicks, busy.vector / kTicks, busy.lds / kTicks);
+  return py::make_tuple(busy.matrix / kTicks, busy.vector / kTicks, busy.lds / kTicks,
+                        busy.replay / kTicks);
 }
 
 py::array_t<uint64_t> rows_by_operand(const DispatchCounters& counters) {

@@ -35,6 +35,7 @@ struct Stalls {
 // Ticks in which units were at work, summed over the units of each kind.
 struct Busy {
   double vector = 0, matrix = 0, lds = 0;
+  double replay = 0;  // of lines that missed their compute unit's TLB
 };
 
 struct DispatchCounters {

@@ -38,6 +38,7 @@ Timing Replays::serve(const Batch& pages) {
 Time Replays::replay(const Batch& pages) {
   if (lines_ == 0 || service_ == 0 || !context_.timed) return 0;
   const Time service = context_.clock.stretch()(service_) * std::exchange(lines_, 0);
+  context_.counters.busy.replay += static_cast<double>(service);
   return servers_[pages.from.cu].book(pages.now, service) + service;
 }
 

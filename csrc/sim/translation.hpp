@@ -31,7 +31,7 @@ class PageWalker final : public Stage {
 // Lines that find no entry in their compute unit's TLB are tried again, one by one.
 class Replays final : public Stage {
  public:
-  Replays(const Context& context, const MachineSpec& machine, Stage& below)
+  Replays(Context& context, const MachineSpec& machine, Stage& below)
       : context_(context),
         service_(duration(machine.tlb->replay_cycles, 1)),
         servers_(machine.dies * machine.cus_per_die),
@@ -45,7 +45,7 @@ class Replays final : public Stage {
   Time replay(const Batch& pages);
 
  private:
-  const Context& context_;
+  Context& context_;
   Time service_;
   std::vector<Server> servers_;
   size_t lines_ = 0;

@@ -187,7 +187,7 @@ void Extrapolation::scale(DispatchCounters& counters, const TileCaches* tiles) c
   Busy& busy = counters.busy;
   Stalls& stalls = counters.stalls;
   for (double* each : {&stalls.data, &stalls.memory_issue, &stalls.barrier, &stalls.execution,
-                       &busy.vector, &busy.matrix, &busy.lds}) {
+                       &busy.vector, &busy.matrix, &busy.lds, &busy.replay}) {
     if (timed_share > 0) *each /= timed_share;
   }
 }

@@ -16,7 +16,7 @@ class Counters:
     is_rough: bool
     link_sectors: list[int]
     rows: NDArray[np.uint64]
-    busy_cycles: tuple[float, float, float]
+    busy_cycles: tuple[float, float, float, float]
     stall_cycles: dict[str, int]
 
 def simulate(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -179,11 +180,13 @@ def test_lines_are_replayed_once_a_loop_spans_more_pages_than_the_tlb_holds(
     tlb |= {"tlb.l2_latency_cycles": 0, "tlb.walk_cycles": 0, "l1.misses_in_flight": 1024}
     trace, lines = build.finish(), steps * 16 * pages
     free, replaying = (
-        simulate(trace, plain(FREE | tlb | {"tlb.replay_cycles": each})).cycles for each in (0, 5)
+        simulate(trace, plain(FREE | tlb | {"tlb.replay_cycles": each})) for each in (0, 5)
     )
-    assert free < 2 * lines
+    assert free.cycles < 2 * lines
     # The first few steps find the TLB empty.
-    assert replaying == pytest.approx(5 * lines if is_replayed else free, abs=4 * 5 * lines / steps)
+    about = partial(pytest.approx, abs=4 * 5 * lines / steps)
+    assert replaying.cycles == about(5 * lines if is_replayed else free.cycles)
+    assert replaying.replay_cycles * plain(FREE).cus == about(5 * lines if is_replayed else 0)
 
 
 @pytest.mark.parametrize(("cost", "charged_bytes"), [(0, 32), (0.5, 80), (1, 128)])

@@ -27,7 +27,6 @@ _OVERHEAD_ITERATIONS = 4
 _PROBED_WORKGROUPS = 256
 _LEAST_ROUNDS = 4
 _LONG_LOOP = 16
-_THRASHING_HITS = 0.8
 # Good configurations differ by less than a skip's error. This many take less time than compiling.
 _EXACT_RECORDS = 1 << 21
 # A close call runs again whole, if it has at most this many.
@@ -52,7 +51,7 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Timing:
     """`moved_bytes` is by level. `busy_seconds` is by unit, for the mean CU, and `stall_seconds`
-    by cause, for the mean wave. `replay_seconds` estimates the mean CU's time on TLB misses.
+    by cause, for the mean wave. `replay_seconds` is the mean CU's time on TLB misses.
     It `is_provisional` if it would be simulated better as a close call."""
 
     seconds: float
@@ -159,15 +158,8 @@ def time_part(part: Part, machine: Machine, care: Care, threads: int | None) -> 
         sampled=run.sampled / max(scale, 1),
         rough=run.rough,
         is_provisional=care is Care.FIRST_LOOK and can_improve,
-        replay_seconds=_replay_cycles(run, machine) * scale / clock_hz,
+        replay_seconds=run.replay_cycles * scale / machine.clock_hz,
     )
-
-
-def _replay_cycles(run: Simulation, machine: Machine) -> float:
-    """In a TLB that thrashes, the lookups that hit mostly find their entries still on the way."""
-    if not (machine.tlb and run.tlbs) or (run.tlbs["l1"].hit_rate or 0) > _THRASHING_HITS:
-        return 0
-    return run.line_requests * machine.tlb.replay_cycles / machine.cus
 
 
 def simulate_alone(

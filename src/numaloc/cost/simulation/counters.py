@@ -36,7 +36,7 @@ def to_simulation(
     count = machine.partitions
     translated = ("l1", "l2") if timed and machine.tlb and machine.tlb.enabled else ()
     simds = machine.cus * machine.cu.simds
-    matrix, vector, lds = counters.busy_cycles
+    matrix, vector, lds, replay = counters.busy_cycles
     busy = {"matrix": matrix / simds, "vector": vector / simds, "lds": lds / machine.cus}
     return Simulation(
         cycles=counters.cycles if timed else None,
@@ -53,6 +53,7 @@ def to_simulation(
         ),
         unified_cycles=unified_cycles,
         clock_hz=counters.speed * machine.clock_hz if timed else None,
+        replay_cycles=round(replay / machine.cus),
         busy_cycles={unit: round(cycles) for unit, cycles in busy.items()} if timed else {},
         sampled=counters.sampled,
         rough=rough,

@@ -72,6 +72,7 @@ class Simulation(Record):
     long the average matrix unit, vector unit and LDS worked. `sampled` is the share of the work
     that was simulated, and `noise` the share by which the time moves with addresses and jitter.
     A run is `rough` if workgroups that share data may fall out of step in what it skipped.
+    `replay_cycles` is how long the average compute unit tried lines again that missed its TLB.
     """
 
     cycles: int | None
@@ -96,6 +97,7 @@ class Simulation(Record):
     sampled: float = 1.0
     noise: float | None = field(default=None, compare=False)
     rough: bool = False
+    replay_cycles: int = 0
 
     def __post_init__(self) -> None:
         for name, best in (("slowdown", self.ideal_cycles), ("chiplet_cost", self.unified_cycles)):
