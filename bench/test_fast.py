@@ -18,6 +18,7 @@ from validation.kernels.captured import captured
 CUBE = {"m": 14592, "n": 14592, "k": 14592}
 TRITON = {"tile_m": 128, "tile_n": 128, "waves": 4, "stages": 3, "window": 8}
 RAGGED = {"batch": 128, "seq_len": 8192, "shuffle": True, "ragged": True}
+SEED = 9  # no rule was chosen on its shapes
 # The machine, the workload, its parameters, and the speed-up that is aimed for.
 CASES = {
     "GEMM, row-major": ("mi355x", "gemm", CUBE, 30),
@@ -125,18 +126,18 @@ def random_moe(_, draw):
 
 
 @pytest.mark.parametrize(
-    ("label", "random_trace", "each_preset", "seed"),
+    ("label", "random_trace", "each_preset"),
     [
-        ("GEMMs", random_gemm, 6, 4),
-        ("shallow GEMMs", random_shallow_gemm, 4, 4),
-        ("causal attentions", random_attention, 4, 4),
-        ("Triton attentions", random_triton_attention, 6, 1),
-        ("paged decodes", random_decode, 4, 3),
-        ("MoEs", random_moe, 3, 4),
+        ("GEMMs", random_gemm, 6),
+        ("shallow GEMMs", random_shallow_gemm, 4),
+        ("causal attentions", random_attention, 4),
+        ("Triton attentions", random_triton_attention, 6),
+        ("paged decodes", random_decode, 4),
+        ("MoEs", random_moe, 3),
     ],
 )
-def test_fast_on_random_shapes(label, random_trace, each_preset, seed, report_ratio):
-    draw, presets = random.Random(seed), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
+def test_fast_on_random_shapes(label, random_trace, each_preset, report_ratio):
+    draw, presets = random.Random(SEED), ["h100", "a100-80gb", "mi355x", "mi300x"] * each_preset
     outcomes = [both_ways(each, random_trace(each, draw)) for each in presets]
     speedups = [each.exact_seconds / each.seconds for each in outcomes]
     errors = [abs(each.time_error) for each in outcomes]
