@@ -21,7 +21,8 @@ class SlotPaces {
   }
   // Only workgroups that were simulated whole count.
   void end_skip() {
-    for (Slot& own : slots_) own = lasts_ ? Slot{{}, own.ticks, own.workgroups, own.share} : Slot{};
+    for (Slot& own : slots_) own.began_at.reset();
+    if (!lasts_) slots_.assign(slots_.size(), {});
   }
   // Until it is called, all slots are taken to be alike. Unless it `lasts`, they are again after
   // one skip.

@@ -92,7 +92,8 @@ void StepTimes::end_step(uint32_t slot, Time now, Waits waits) {
 }
 
 void StepTimes::end_workgroup(uint32_t slot, Time now, Waits waits) {
-  if (slots_[slot].is_live) end_step(slot, now, {waits.for_data, true, waits.vector_work});
+  waits.set_pace = true;
+  if (slots_[slot].is_live) end_step(slot, now, waits);
   place(slot, {}, now);
   slots_[slot].unsettled_workgroups -= slots_[slot].unsettled_workgroups != 0;
 }

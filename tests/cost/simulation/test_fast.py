@@ -26,6 +26,12 @@ def both_ways(trace, chip):
     return (numaloc.simulate(trace, chip, ideal=False, fast=each).total for each in (False, True))
 
 
+def assert_time_and_hits_agree(fast, exact):
+    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    for level, counts in exact.levels.items():
+        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
@@ -43,13 +49,11 @@ def test_it_agrees_with_the_exact_run(name, parameters):
     exact, fast = run(trace), run(trace, fast=True)
     assert fast.sampled < (0.4 if name == "paged-decode" else 0.1)
     assert exact.sampled == 1
-    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
+    assert_time_and_hits_agree(fast, exact)
     assert fast.requested_bytes == exact.requested_bytes
     assert fast.remote_bytes == sum(map(sum, fast.link_bytes))
     assert fast.memory.moved_bytes == pytest.approx(exact.memory.moved_bytes, rel=0.2)
     assert fast.rows.hit_rate == pytest.approx(exact.rows.hit_rate, abs=0.1)
-    for level, counts in exact.levels.items():
-        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
 
 
 def test_it_follows_workgroups_that_their_age_puts_out_of_step():

@@ -3,16 +3,14 @@
 import pytest
 
 import numaloc
-from tests.cost.simulation.test_fast import CHIP, both_ways
+from tests.cost.simulation.test_fast import CHIP, assert_time_and_hits_agree, both_ways
 
 MI355X = numaloc.load_machine("mi355x")
 
 
 def assert_close(fast, exact):
     assert fast.sampled < 0.15
-    assert fast.cycles == pytest.approx(exact.cycles, rel=0.03)
-    for level, counts in exact.levels.items():
-        assert fast.levels[level].hit_rate == pytest.approx(counts.hit_rate, abs=0.04)
+    assert_time_and_hits_agree(fast, exact)
 
 
 def test_heads_on_saturated_simds_stop_sharing_through_the_l1():
